@@ -26,7 +26,7 @@ NOT_FOLLOWED = ("opjoule.common", "opjoule.datasets.tasks")
 def code_fingerprint(source: str, package: Path = PACKAGE) -> str:
     """Of `source`, the code of `package` that it can run, and the libraries' versions."""
     reached = reached_code(source, package)
-    outlines = {module: _outline(statements) for module, statements in reached.items()}
+    outlines = sorted(sha256_json(_outline(statements)) for statements in reached.values())
     return sha256_json([library_versions(), _outline(ast.parse(source)), outlines])
 
 
@@ -108,6 +108,8 @@ def _outline(node: Any) -> Any:
     match node:
         case ast.Constant(value):
             return repr(value)
+        case ast.ImportFrom(module, names) if (module or "").startswith("opjoule"):
+            return _outline(names)  # so that moving a module changes no key
         case ast.AST():
             fields = {name: _outline(value) for name, value in ast.iter_fields(node)}
             return [type(node).__name__, {name: own for name, own in fields.items() if own}]
