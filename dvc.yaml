@@ -15,8 +15,8 @@ stages:
     deps:
       - src/opjoule/common
       - src/opjoule/datasets
-      - src/opjoule/pipeline/data.py
-      - src/opjoule/pipeline/layout.py
+      - src/opjoule/study/data.py
+      - src/opjoule/study/layout.py
     params:
       - seed
       - tasks
@@ -34,8 +34,8 @@ stages:
         - data/${item}
         - src/opjoule/common
         - src/opjoule/datasets
-        - src/opjoule/pipeline/data.py
-        - src/opjoule/pipeline/layout.py
+        - src/opjoule/study/data.py
+        - src/opjoule/study/layout.py
       params:
         - seed
         - scales.${scale}.data.${item}
@@ -49,8 +49,8 @@ stages:
       - artifacts/splits
       - src/opjoule/common
       - src/opjoule/datasets
-      - src/opjoule/pipeline/data.py
-      - src/opjoule/pipeline/layout.py
+      - src/opjoule/study/data.py
+      - src/opjoule/study/layout.py
     params:
       - seed
       - tasks
@@ -77,7 +77,7 @@ stages:
       - src/opjoule/common
       - src/opjoule/datasets
       - src/opjoule/models
-      - src/opjoule/pipeline
+      - src/opjoule/study
       - src/opjoule/records
     params:
       - seed
@@ -102,7 +102,7 @@ stages:
       - src/opjoule/datasets
       - src/opjoule/graph
       - src/opjoule/models
-      - src/opjoule/pipeline
+      - src/opjoule/study
       - src/opjoule/records
     params:
       - seed
@@ -123,7 +123,7 @@ stages:
       - src/opjoule/datasets
       - src/opjoule/graph
       - src/opjoule/models/settings.py
-      - src/opjoule/pipeline
+      - src/opjoule/study
       - src/opjoule/records
     params:
       - families
@@ -140,7 +140,7 @@ stages:
       - src/opjoule/common
       - src/opjoule/datasets
       - src/opjoule/models/settings.py
-      - src/opjoule/pipeline
+      - src/opjoule/study
       - src/opjoule/records
     params:
       - families
@@ -161,7 +161,7 @@ stages:
       - src/opjoule/datasets
       - src/opjoule/graph
       - src/opjoule/models/settings.py
-      - src/opjoule/pipeline
+      - src/opjoule/study
       - src/opjoule/records
     params:
       - families
@@ -187,7 +187,7 @@ stages:
       - src/opjoule/datasets
       - src/opjoule/graph
       - src/opjoule/models/settings.py
-      - src/opjoule/pipeline
+      - src/opjoule/study
       - src/opjoule/records
     params: # not `analysis`: it is frozen as it stands, and a later edit is a departure
       - families
@@ -216,9 +216,9 @@ stages:
       - src/opjoule/analysis
       - src/opjoule/common
       - src/opjoule/graph
-      - src/opjoule/pipeline/layout.py
-      - src/opjoule/pipeline/published.py
-      - src/opjoule/pricing
+      - src/opjoule/study/layout.py
+      - src/opjoule/study/published.py
+      - src/opjoule/costs
       - src/opjoule/published
       - src/opjoule/records
       - src/opjoule/report
@@ -241,8 +241,8 @@ stages:
       - src/opjoule/analysis
       - src/opjoule/common
       - src/opjoule/graph
-      - src/opjoule/pipeline
-      - src/opjoule/pricing
+      - src/opjoule/study
+      - src/opjoule/costs
       - src/opjoule/records
       - src/opjoule/report
     params:
@@ -287,7 +287,7 @@ stages:
       - src/opjoule/datasets
       - src/opjoule/graph
       - src/opjoule/models
-      - src/opjoule/pipeline
+      - src/opjoule/study
       - src/opjoule/records
     outs:
       - artifacts/tracked.json:
@@ -296,20 +296,20 @@ stages:
 
 plots:
   - reports/plots/outcome_against_macs.csv:
-      template: src/opjoule/pipeline/plots/scatter.json
+      template: src/opjoule/study/plots/scatter.json
       title: Outcome against MACs
       x: log10_macs
       y: log10_outcome
       x_label: log10 MACs
       y_label: log10 seconds or joules, as each panel says
   - reports/plots/held_out_error.csv:
-      template: src/opjoule/pipeline/plots/dots.json
+      template: src/opjoule/study/plots/dots.json
       title: Median error on families left out of the fit
       x: error_percent
       y: predictor
       x_label: error (%)
   - reports/plots/pair_ratios.csv:
-      template: src/opjoule/pipeline/plots/dots.json
+      template: src/opjoule/study/plots/dots.json
       title: Matched pairs
       x: ratio
       y: pair

@@ -16,11 +16,11 @@ from pathlib import Path
 
 import numpy as np
 
-from opjoule.energy.bursts import find_bursts
-from opjoule.energy.export import Export, steady_trace
-from opjoule.energy.pulses import idles_between, windows_of
-from opjoule.energy.summary import summarise
-from tests.energy.planted import RATE_HZ, flat_traces, planted
+from opjoule.traces.bursts import find_bursts
+from opjoule.traces.export import Export, steady_trace
+from opjoule.traces.pulses import idles_between, windows_of
+from opjoule.traces.summary import summarise
+from tests.traces.planted import RATE_HZ, flat_traces, planted
 
 DUTIES, NOISES, DRIFTS = (0.01, 0.05, 0.25, 0.5, 0.75, 0.9), (0, 0.02, 0.05, 0.1), (0, 0.3, 1, 3)
 

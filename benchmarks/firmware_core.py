@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from opjoule.bench.conditions import frozen_conditions
 from opjoule.bench.targets.tflm import tflm_outputs
+from opjoule.campaign.conditions import frozen_conditions
 from opjoule.records.freeze import open_freeze
 from tests.firmware.devices import lacking, make, serial_target, start_core
 from tests.firmware.oracles import direct_outputs, with_first_dense_scales

@@ -13,9 +13,9 @@ from opjoule.datasets.tasks import TASKS
 from opjoule.models.adam import FusedAdam
 from opjoule.models.network import build_network
 from opjoule.models.settings import Recipe
-from opjoule.pipeline.corpus import members
-from opjoule.pipeline.layout import Study
-from opjoule.pipeline.params import load_params
+from opjoule.study.corpus import members
+from opjoule.study.layout import Study
+from opjoule.study.params import load_params
 
 # ToyCar has 3,600 fitting clips of 196 windows each.
 FITTING_ROWS = {"cifar10": 45_000, "speech_commands": 36_923, "vww": 16_000, "toycar": 705_600}

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from opjoule.pipeline.measuring import measure
+from opjoule.api.measuring import measure
 
 MODELS = ("ad01_int8", "kws_ref_model", "pretrainedResnet_quant", "vww_96_int8")
 TARGETS = {"host": 0.25, "host-tflm": 0.10}

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from opjoule.bench.conditions import Condition, frozen_conditions
 from opjoule.bench.instruments import Parts
 from opjoule.bench.rigs import resolve_rig
 from opjoule.bench.targets.base import Target
 from opjoule.bench.targets.litert import load_interpreter
+from opjoule.campaign.conditions import Condition, frozen_conditions
 from opjoule.records.freeze import PRECISIONS, open_freeze
 
 ROUNDS = 9

@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from opjoule.graph.builder import Network
+from opjoule.graph.tflite.builder import Network
 
 TARGET = 12
 SHORT = {

@@ -2,7 +2,7 @@
 
 Usage: python -m benchmarks.micro_rules LAYERS.csv [FREEZE]
 
-The table has the columns layer, arena_bytes and result. tests.graph.micro.layers reads the names.
+The table has the columns layer, arena_bytes and result. tests.runtimes.layers reads the names.
 """
 
 import argparse
@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from opjoule.graph.micro import esp32s3
-from opjoule.graph.micro.assess import assess
-from tests.graph.micro.layers import named_layer
+from opjoule.runtimes import esp32s3
+from opjoule.runtimes.assess import assess
+from tests.runtimes.layers import named_layer
 
 
 def main() -> None:

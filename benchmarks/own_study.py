@@ -13,7 +13,7 @@ from opjoule.common.tables import read_own_table
 from opjoule.datasets.acquire import acquire
 from opjoule.datasets.prepare import prepare
 from opjoule.datasets.settings import DataSettings
-from tests.pipeline.test_own_study import start_example
+from tests.study.test_own_study import start_example
 
 
 def main() -> None:

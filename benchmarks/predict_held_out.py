@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from opjoule.analysis.costs import held_out_table
-from opjoule.analysis.costs.predictor import measured_values
+from opjoule.costs import held_out_table
+from opjoule.costs.predictor import measured_values
 from opjoule.records.campaign import Campaign, find_campaigns, open_campaign
 
 ERROR_TARGET, COVERAGE_TARGET = 0.10, 0.80

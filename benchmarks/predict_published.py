@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from opjoule.analysis.costs import held_out_table
-from opjoule.analysis.costs.fit import Measurements, fit_costs
-from opjoule.analysis.costs.held_out import predict_from
+from opjoule.costs import held_out_table
+from opjoule.costs.fit import Measurements, fit_costs
+from opjoule.costs.held_out import predict_from
 from opjoule.published import tables
 
 OPERATORS = dict(list(tables.operators().groupby("precision")))

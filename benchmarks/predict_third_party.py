@@ -16,8 +16,8 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.predict_held_out import STUDY_CAMPAIGN, campaign_in, macs_alone
-from opjoule.analysis.costs.predictor import Predictor, measured_values
 from opjoule.common.files import sha256_file
+from opjoule.costs.predictor import Predictor, measured_values
 from opjoule.graph.profile import profile_file
 from opjoule.records.campaign import Campaign
 

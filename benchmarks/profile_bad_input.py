@@ -20,8 +20,8 @@ from ai_edge_litert import schema_py_generated as schema
 from benchmarks.profile_speed import PROFILE, run
 from opjoule.common.errors import OpjouleError
 from opjoule.graph.profile import profile_file
-from opjoule.graph.reader import MAX_REFERENCES, MAX_TABLES
-from opjoule.graph.writer import GraphWriter
+from opjoule.graph.tflite.reader import MAX_REFERENCES, MAX_TABLES
+from opjoule.graph.tflite.writer import GraphWriter
 from tests.graph.graphs import calling, one_operator
 from tests.graph.mutation import mutated
 

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from opjoule.common.tables import read_own_table
-from tests.pipeline.studies import FAMILIES, Checkout
+from tests.study.studies import FAMILIES, Checkout
 
 TARGETS = {"cifar10": 0.60, "speech_commands": 0.70}
 CORPUS = {

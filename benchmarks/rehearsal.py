@@ -19,8 +19,8 @@ from opjoule.analysis.findings import Findings, analyse
 from opjoule.analysis.from_campaigns import gather
 from opjoule.analysis.scope import Scope
 from opjoule.analysis.tracking import track
-from opjoule.bench.campaign import measure_freeze
 from opjoule.bench.rigs import resolve_rig
+from opjoule.campaign.campaign import measure_freeze
 from opjoule.common.tables import read_own_table
 from opjoule.records.campaign import open_campaign
 from opjoule.records.freeze import Freeze, open_freeze

@@ -20,8 +20,8 @@ from pathlib import Path
 
 import numpy as np
 
-from opjoule.energy.formats import read_export
-from opjoule.energy.summary import summarise
+from opjoule.traces.formats import read_export
+from opjoule.traces.summary import summarise
 
 TARGET_RATIO = 12
 ROUNDS = 5
@@ -85,7 +85,7 @@ def main() -> int:
     print(f"{small:,} and {10 * small:,} samples; the target is a ratio of {TARGET_RATIO} or less")
     ratios = []
     context = get_context("forkserver")
-    context.set_forkserver_preload(["opjoule.energy.formats.csv_trace"])
+    context.set_forkserver_preload(["opjoule.traces.formats.csv_trace"])
     fresh = ProcessPoolExecutor(1, context, max_tasks_per_child=1)
     with tempfile.TemporaryDirectory() as folder, fresh:
         paths = {size: Path(folder) / str(size) for size in (WARM_UP_SAMPLES, small, 10 * small)}

@@ -9,9 +9,9 @@ from itertools import cycle
 from pathlib import Path
 from statistics import median
 
-from opjoule.pipeline.tracking.result_runs import trial_runs
-from opjoule.pipeline.tracking.store import Store
 from opjoule.records.campaign import open_campaign
+from opjoule.study.mlflow.result_runs import trial_runs
+from opjoule.study.mlflow.store import Store
 
 CAMPAIGN = Path(__file__).parents[1] / "tests/fixtures/v1/campaigns/host"
 SIZES = (500, 5000)

@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from opjoule.api.analyzing import analyze
     from opjoule.api.comparing import compare
+    from opjoule.api.integrating import integrate
+    from opjoule.api.measuring import measure
     from opjoule.api.predicting import predict
     from opjoule.api.profiling import profile
     from opjoule.api.sources import fit
     from opjoule.common.errors import OpjouleError
-    from opjoule.energy.integrate import integrate
-    from opjoule.pipeline.measuring import measure
     from opjoule.records.campaign import open_campaign
-    from opjoule.report.analyze import analyze
 
 
 __version__ = "0.2.0"
@@ -31,11 +31,11 @@ __all__ = [
 # Each loads on first use, so that importing opjoule imports no numerical library.
 _HOMES = {
     "OpjouleError": "common.errors",
-    "analyze": "report.analyze",
+    "analyze": "api.analyzing",
     "compare": "api.comparing",
     "fit": "api.sources",
-    "integrate": "energy.integrate",
-    "measure": "pipeline.measuring",
+    "integrate": "api.integrating",
+    "measure": "api.measuring",
     "open_campaign": "records.campaign",
     "predict": "api.predicting",
     "profile": "api.profiling",

@@ -8,8 +8,8 @@ from benchmarks.rehearsal import SWITCHED_OFF, pair_results, planted_slope_chang
 from opjoule.analysis.pairs import matched_pairs
 from opjoule.analysis.settings import AnalysisSettings
 from opjoule.common.tables import write_table
-from opjoule.graph.builder import Network
 from opjoule.graph.profile import profile_file
+from opjoule.graph.tflite.builder import Network
 from opjoule.records.freeze import PREDICTORS, Artifact, seal_freeze
 
 SHORT = {"precisions": ["int8"], "repetitions": 3, "window_s": 1, "idle_s": 0.5, "guard_s": 0.1}

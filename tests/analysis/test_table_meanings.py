@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from opjoule.analysis.from_tables import read_tables
+from opjoule.api.analyzing import analyze
 from opjoule.common.errors import OpjouleError
 from opjoule.graph.profile import profile_file
-from opjoule.report.analyze import analyze
-from tests.analysis.costs import planted
 from tests.conftest import ROOT
+from tests.costs import planted
 
 MODELS = [(f"{f}{n}", f, 10**6 * 2**n * (i + 2)) for i, f in enumerate("abcd") for n in range(4)]
 FILES = ROOT / "tests/fixtures/v1/freeze/models"

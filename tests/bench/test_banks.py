@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opjoule.bench.banks import fit_bank, read_arrays, seeded_bank
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.inputs import convert_inputs
+from opjoule.campaign.banks import fit_bank, read_arrays, seeded_bank
 from opjoule.common.errors import OpjouleError
 from opjoule.graph.profile import Port
 

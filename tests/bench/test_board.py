@@ -78,7 +78,7 @@ def test_a_setting_that_does_not_stick_is_refused_and_the_rest_undone(tmp_path):
 
 def test_a_second_signal_cannot_cut_the_restoring_short():
     script = (
-        "import signal; from opjoule.cli import main; from opjoule.pipeline import measuring\n"
+        "import signal; from opjoule.cli import main; from opjoule.study import measuring\n"
         "def hang_up(*_, **__):\n"
         "    try: signal.raise_signal(signal.SIGHUP)\n"
         "    finally: signal.raise_signal(signal.SIGHUP); print('restored')\n"

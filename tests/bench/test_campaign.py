@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from opjoule.bench.campaign import measure_freeze
+from opjoule.campaign.campaign import measure_freeze
 from opjoule.common.errors import OpjouleError
 from opjoule.graph.calibration import write_calibration_graphs
 from opjoule.graph.profile import profile_file

@@ -4,7 +4,6 @@ from contextlib import closing
 
 import pytest
 
-from opjoule.bench.banks import seeded_bank
 from opjoule.bench.doctor import examine
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.instruments import Parts
@@ -13,16 +12,17 @@ from opjoule.bench.rigs import resolve_rig
 from opjoule.bench.settings import Validity
 from opjoule.bench.sim import esp32s3
 from opjoule.bench.targets.serial_board import SerialTarget
+from opjoule.campaign.banks import seeded_bank
 from opjoule.cli import main
 from opjoule.common.errors import OpjouleError
-from opjoule.graph.builder import Network
 from opjoule.graph.profile import profile_file
-from opjoule.graph.writer import Node
+from opjoule.graph.tflite.builder import Network
+from opjoule.graph.tflite.writer import Node
 from opjoule.records.campaign import open_campaign
 from tests.bench.pages import run_page
 from tests.bench.test_link import Scripted
-from tests.graph.micro.layers import named_layer
-from tests.graph.micro.operators import one_weighted
+from tests.runtimes.layers import named_layer
+from tests.runtimes.operators import one_weighted
 
 SOUND, CRASHING = "dw_8x8x16_k3_s2_same", "fc_1x16_to_5000"
 WRONG = ["dw_48x48x16_k5_s2_same", "fc_2x12_to_8", "conv_9x8x16_k3_s2_same"]

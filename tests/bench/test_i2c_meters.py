@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from smbus2 import smbus2
 
-from opjoule.bench.conditions import frozen_conditions
 from opjoule.bench.doctor import examine
 from opjoule.bench.faults import Fault
 from opjoule.bench.instruments import open_instruments
@@ -17,9 +16,10 @@ from opjoule.bench.names import METERS
 from opjoule.bench.rigs import resolve_rig
 from opjoule.bench.settings import SimSettings, Validity
 from opjoule.bench.sim.world import VirtualClock
-from opjoule.bench.trial import Bench
 from opjoule.bench.validity import wiring_faults
 from opjoule.bench.zero import read_steady_current
+from opjoule.campaign.conditions import frozen_conditions
+from opjoule.campaign.trial import Bench
 from opjoule.common.tables import read_own_table
 from tests.bench.rigs import NoNoise, quick_sim
 

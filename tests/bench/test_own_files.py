@@ -5,12 +5,12 @@ import shutil
 import numpy as np
 import pytest
 
-from opjoule.bench.campaign import measure_conditions
-from opjoule.bench.own_files import own_conditions
 from opjoule.bench.settings import Validity
+from opjoule.campaign.campaign import measure_conditions
+from opjoule.campaign.own_files import own_conditions
 from opjoule.common.errors import OpjouleError
-from opjoule.graph.builder import Network
-from opjoule.graph.writer import GraphWriter
+from opjoule.graph.tflite.builder import Network
+from opjoule.graph.tflite.writer import GraphWriter
 from opjoule.records.campaign import find_campaigns, open_campaign
 from tests.bench.rigs import SHORT_SIM, quick_host
 from tests.graph.tiny import tiny_model

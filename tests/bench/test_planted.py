@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from opjoule.bench.conditions import unfrozen_condition
 from opjoule.bench.rigs import resolve_rig
 from opjoule.bench.sim.world import World
+from opjoule.campaign.conditions import unfrozen_condition
 from opjoule.common.tables import read_own_table
 from opjoule.graph.profile import profile_file
 from tests.graph.tiny import tiny_model

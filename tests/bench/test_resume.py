@@ -5,7 +5,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opjoule.bench.schedule import make_schedule, remaining
+from opjoule.campaign.schedule import make_schedule, remaining
 from opjoule.records.campaign import open_campaign
 from tests.bench.rigs import SHORT_SIM, start_opjoule, wait_until_started
 

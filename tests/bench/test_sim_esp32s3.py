@@ -5,7 +5,6 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from opjoule.bench.campaign import measure_freeze
 from opjoule.bench.doctor import examine
 from opjoule.bench.instruments import Parts, record
 from opjoule.bench.link.frames import FrameReader
@@ -15,10 +14,11 @@ from opjoule.bench.sim import esp32s3
 from opjoule.bench.sim.inference import SimulatedInference
 from opjoule.bench.sim.line import Hang, Reboot
 from opjoule.bench.sim.nano import SimulatedNano
+from opjoule.campaign.campaign import measure_freeze
 from opjoule.cli.measure_summary import print_summary
 from opjoule.common.errors import OpjouleError
 from opjoule.common.tables import read_own_table
-from opjoule.graph.builder import Network
+from opjoule.graph.tflite.builder import Network
 from opjoule.records.campaign import open_campaign
 from tests.bench.freezes import tiny_freeze
 from tests.graph.tiny import tiny_model

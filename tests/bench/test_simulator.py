@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from opjoule.bench.campaign import measure_freeze
 from opjoule.bench.rigs import resolve_rig
+from opjoule.campaign.campaign import measure_freeze
 from opjoule.common.tables import read_own_table
-from opjoule.energy.integration import energy_j, net_energy_j
-from opjoule.energy.trace import Trace
 from opjoule.records.campaign import open_campaign
+from opjoule.traces.integration import energy_j, net_energy_j
+from opjoule.traces.trace import Trace
 from tests.bench.rigs import quick_sim
 
 QUIET = {"noise_a": 1e-3, "wander_a": 0, "latency_jitter": 0}

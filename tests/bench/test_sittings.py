@@ -14,22 +14,22 @@ import pytest
 from ruamel.yaml import YAML
 
 from opjoule import __version__
-from opjoule.bench import plan
-from opjoule.bench.campaign import measure_freeze
+from opjoule.api.measuring import measure
 from opjoule.bench.machine import machine_id
 from opjoule.bench.meters.base import Samples
-from opjoule.bench.sitting import Sitting, to_extend
 from opjoule.bench.system import Linux
 from opjoule.bench.targets.base import Deployment, Window
+from opjoule.campaign import plan
+from opjoule.campaign.campaign import measure_freeze
+from opjoule.campaign.sitting import Sitting, to_extend
 from opjoule.common.errors import OpjouleError
-from opjoule.pipeline import measure as stage
-from opjoule.pipeline.campaigns import git_commit, study_campaigns, unshared_campaigns
-from opjoule.pipeline.layout import Study
-from opjoule.pipeline.measuring import measure
-from opjoule.pipeline.params import load_params
 from opjoule.records.campaign import Campaign, find_campaigns, open_campaign, open_campaigns
 from opjoule.records.freeze import Pair, open_freeze, seal_freeze
 from opjoule.records.lock import held, writing_campaign
+from opjoule.study import measure as stage
+from opjoule.study.campaigns import git_commit, study_campaigns, unshared_campaigns
+from opjoule.study.layout import Study
+from opjoule.study.params import load_params
 from tests.bench.freezes import tiny_freeze
 from tests.bench.rigs import quick_host, quick_sim
 from tests.conftest import ROOT

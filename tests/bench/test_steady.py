@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from opjoule.bench.own_files import own_conditions
-from opjoule.bench.steady import next_group
 from opjoule.bench.targets import bursts
 from opjoule.bench.targets.litert import LiteRtRunner
-from opjoule.graph.builder import Network
-from opjoule.graph.writer import GraphWriter
+from opjoule.campaign.own_files import own_conditions
+from opjoule.campaign.steady import next_group
+from opjoule.graph.tflite.builder import Network
+from opjoule.graph.tflite.writer import GraphWriter
 from tests.bench.test_own_files import measure
 from tests.graph.tiny import tiny_model
 

@@ -3,7 +3,7 @@ import pytest
 
 from opjoule.bench.rigs import resolve_rig, unavailable
 from opjoule.bench.targets.tflm import tflm_outputs
-from opjoule.graph.builder import Network
+from opjoule.graph.tflite.builder import Network
 from opjoule.records.campaign import open_campaign
 from tests.bench.freezes import tiny_freeze
 from tests.graph.tiny import tiny_model

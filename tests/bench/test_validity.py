@@ -7,14 +7,14 @@ import pytest
 
 from opjoule.bench import validity
 from opjoule.bench.board import BoardState
-from opjoule.bench.conditions import frozen_conditions
 from opjoule.bench.instruments import open_instruments
 from opjoule.bench.meters.base import Samples
 from opjoule.bench.recording import evaluate
 from opjoule.bench.rigs import resolve_rig
 from opjoule.bench.settings import Validity
 from opjoule.bench.targets.base import Deployment, Window
-from opjoule.bench.trial import Bench
+from opjoule.campaign.conditions import frozen_conditions
+from opjoule.campaign.trial import Bench
 
 RULES, PI = Validity(), resolve_rig("pi4")
 TIME_S = np.arange(2400) * 0.01

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import opjoule
 from opjoule.cli import main
-from opjoule.graph.builder import Network
-from opjoule.pricing.choice import Candidate, too_close, unbeaten
-from opjoule.pricing.costs import Estimate
+from opjoule.costs.choice import Candidate, too_close, unbeaten
+from opjoule.costs.costs import Estimate
+from opjoule.graph.tflite.builder import Network
 from tests.conftest import ROOT
 from tests.report.browser import inspect_page
 from tests.report.conftest import chromium  # noqa: F401

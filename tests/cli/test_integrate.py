@@ -3,7 +3,7 @@ import json
 import pytest
 
 from opjoule.cli import main
-from tests.energy.exports import GROSS_J, NET_J, energyrunner, ppk2_lines, runner_trial, save
+from tests.traces.exports import GROSS_J, NET_J, energyrunner, ppk2_lines, runner_trial, save
 
 
 def test_json_has_windows_and_medians(opjoule, tmp_path):

@@ -4,11 +4,11 @@ import shutil
 import pandas as pd
 import pytest
 
-from opjoule.bench.own_files import own_conditions
+from opjoule.api.measuring import measure
+from opjoule.campaign.own_files import own_conditions
 from opjoule.cli import main
 from opjoule.common.errors import OpjouleError
-from opjoule.graph.builder import Network
-from opjoule.pipeline.measuring import measure
+from opjoule.graph.tflite.builder import Network
 from opjoule.records.campaign import open_campaign
 from tests.bench.rigs import SHORT_SIM
 from tests.conftest import ROOT

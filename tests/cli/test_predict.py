@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from opjoule.cli import main
-from tests.analysis.costs import planted
+from tests.costs import planted
 from tests.graph.graphs import one_operator
 
 

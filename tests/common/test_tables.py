@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.tables import read_own_table, table_text, write_table
-from opjoule.common.user_table import read_user_table
+from opjoule.tabular.table import read_user_table
 
 AWKWARD = ["NA", "007", "=1", "+a", "-1", "@x", "'=1", "'tis", "True", "1e5", "inf", " a", 'a,"b"']
 TEXTS = st.text("a'=+-@ \t\r\n\",;.e01µ", min_size=1, max_size=6)

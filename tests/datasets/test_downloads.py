@@ -17,8 +17,8 @@ from opjoule.common.errors import OpjouleError
 from opjoule.datasets import downloads
 from opjoule.datasets.settings import DataSettings
 from opjoule.datasets.splits import load_split
-from opjoule.pipeline.data import acquire_data
-from opjoule.pipeline.layout import Study
+from opjoule.study.data import acquire_data
+from opjoule.study.layout import Study
 from tests.datasets.releases import acquired, archive_of, files_of, hashes, prepared
 
 PIECE_BYTES = 2**16

@@ -3,7 +3,8 @@ import subprocess
 
 import pytest
 
-from opjoule.graph.micro import esp32s3, esp_nn
+from opjoule.runtimes import esp32s3
+from opjoule.runtimes.esp_nn import paths as esp_nn
 from tests.firmware.devices import FIRMWARE
 
 BOARD = FIRMWARE / "esp32s3"

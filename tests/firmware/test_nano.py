@@ -18,8 +18,8 @@ from opjoule.bench.recording import window_edges
 from opjoule.bench.rigs import resolve_rig
 from opjoule.bench.targets.base import Window
 from opjoule.common.errors import OpjouleError
-from opjoule.energy.integration import net_energy_j
-from opjoule.energy.trace import Trace
+from opjoule.traces.integration import net_energy_j
+from opjoule.traces.trace import Trace
 from tests.firmware.devices import PATIENT, serial_target, start_nano
 
 STEP_A = 25e-6  # of the shunt register, on 0.1 Ω

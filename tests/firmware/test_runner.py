@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opjoule.bench.conditions import frozen_conditions
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.link.messages import Kind
 from opjoule.bench.sim.esp32s3 import OPERATORS
 from opjoule.bench.targets.tflm import TflmRunner, tflm_outputs
+from opjoule.campaign.conditions import frozen_conditions
 from opjoule.common.errors import OpjouleError
-from opjoule.graph.builder import Network
 from opjoule.graph.profile import profile_file
+from opjoule.graph.tflite.builder import Network
 from opjoule.records.freeze import open_freeze
 from tests.firmware.devices import serial_target, start_core
 from tests.firmware.oracles import direct_outputs, with_first_dense_scales

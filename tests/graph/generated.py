@@ -7,7 +7,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from opjoule.graph.writer import GraphWriter, Node
+from opjoule.graph.tflite.writer import GraphWriter, Node
 
 
 def run_in_litert(content, inputs=()):

@@ -6,7 +6,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from opjoule.graph.profile import profile_file
-from opjoule.graph.writer import GraphWriter
+from opjoule.graph.tflite.writer import GraphWriter
 
 
 class Ones(tuple):

@@ -13,7 +13,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from opjoule.common.errors import OpjouleError
 from opjoule.graph.profile import profile_file
-from opjoule.graph.writer import GraphWriter
+from opjoule.graph.tflite.writer import GraphWriter
 from tests.graph.generated import recurrent_network
 from tests.graph.graphs import calling, one_operator, ones, profiled
 from tests.graph.mutation import mutated

@@ -5,9 +5,9 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from opjoule.common.errors import OpjouleError
-from opjoule.graph.builder import Network
 from opjoule.graph.profile import profile_file
-from opjoule.graph.writer import GraphWriter
+from opjoule.graph.tflite.builder import Network
+from opjoule.graph.tflite.writer import GraphWriter
 from tests.graph.graphs import dense, dense_subgraph, one_operator, ones, profiled
 from tests.graph.tiny import tiny_model
 

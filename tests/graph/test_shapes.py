@@ -9,7 +9,7 @@ from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from opjoule.graph.profile import profile_file, settled
-from opjoule.graph.writer import GraphWriter
+from opjoule.graph.tflite.writer import GraphWriter
 from tests.graph.generated import OpenGraph, RandomGraph, outputs_of, run_in_litert
 from tests.graph.graphs import one_operator, ones
 from tests.graph.tiny import tiny_model

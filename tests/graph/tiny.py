@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from opjoule.graph.builder import Network
+from opjoule.graph.tflite.builder import Network
 
 
 def tiny_model(path, width=8, precision="int8"):

@@ -12,9 +12,9 @@ from opjoule.datasets.splits import load_split, write_split
 from opjoule.graph.profile import profile_file
 from opjoule.models.network import build_network
 from opjoule.models.settings import ConvertSettings
-from opjoule.pipeline.checks import Validation, require_shapes, validate_artifact
-from opjoule.pipeline.export import SCORES, Export
 from opjoule.records.freeze import Artifact
+from opjoule.study.checks import Validation, require_shapes, validate_artifact
+from opjoule.study.export import SCORES, Export
 
 EXTRAS = ["fp16", "hybrid", "int16"]
 

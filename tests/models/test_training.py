@@ -14,7 +14,7 @@ from opjoule.models.checkpoint import Training, best_epoch
 from opjoule.models.network import build_network
 from opjoule.models.settings import ConvertSettings
 from opjoule.models.training import train
-from opjoule.pipeline.export import SCORES, Export
+from opjoule.study.export import SCORES, Export
 
 
 def trained(recipe, splits, folder):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opjoule.bench.campaign import measure_freeze
+from opjoule.campaign.campaign import measure_freeze
 from opjoule.common.errors import OpjouleError
 from opjoule.records.campaign import find_campaigns, open_campaign
 from opjoule.records.traces import as_stored

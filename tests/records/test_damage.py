@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from opjoule.bench.campaign import measure_freeze
-from opjoule.bench.conditions import frozen_conditions
+from opjoule.campaign.campaign import measure_freeze
+from opjoule.campaign.conditions import frozen_conditions
 from opjoule.common.errors import OpjouleError
 from opjoule.records.campaign import open_campaign, open_campaigns
 from opjoule.records.freeze import open_freeze, seal_freeze

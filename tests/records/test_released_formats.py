@@ -6,13 +6,13 @@ import shutil
 import pytest
 
 from opjoule.analysis.measured import measured_models
-from opjoule.energy.integration import net_energy_j
-from opjoule.energy.trace import Trace
-from opjoule.pipeline.corpus import members
-from opjoule.pipeline.layout import Study
-from opjoule.pipeline.params import load_params
 from opjoule.records.campaign import open_campaign, open_campaigns
 from opjoule.records.freeze import open_freeze
+from opjoule.study.corpus import members
+from opjoule.study.layout import Study
+from opjoule.study.params import load_params
+from opjoule.traces.integration import net_energy_j
+from opjoule.traces.trace import Trace
 from tests.conftest import ROOT
 
 V1 = ROOT / "tests/fixtures/v1"

@@ -5,12 +5,12 @@ import pytest
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import read_json
-from opjoule.pipeline.layout import Study
-from opjoule.pipeline.published import analyze_published
-from opjoule.pipeline.tracking.report_runs import Report, published_runs
 from opjoule.published import tables
 from opjoule.report.page import read_published_lead
 from opjoule.report.publish import publish
+from opjoule.study.layout import Study
+from opjoule.study.mlflow.report_runs import Report, published_runs
+from opjoule.study.published import analyze_published
 from tests.analysis.campaigns import write_campaign
 from tests.analysis.corpus import corpus
 from tests.report.browser import inspect_page

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
 from opjoule.common.errors import OpjouleError
-from opjoule.common.user_table import read_user_table
+from opjoule.tabular.table import read_user_table
 
 _NAMES = ("file", "model", "name")
 _SCORES = ("accuracy", "acc", "top1", "top-1", "score")

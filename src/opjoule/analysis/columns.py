@@ -13,7 +13,7 @@ from opjoule.analysis.evidence import DESCRIPTION, OUTCOMES, PREDICTORS, UNIT
 from opjoule.common.cells import readings
 from opjoule.common.errors import OpjouleError
 from opjoule.common.units import column_scale, is_spoiled, scale_of, stated_unit
-from opjoule.common.user_table import UserTable, Where, column_name, read_user_table
+from opjoule.tabular.table import UserTable, Where, column_name, read_user_table
 
 MAX_BYTES = 20_000_000
 MAX_LINES = 200_000

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from opjoule.analysis.costs import held_out_predictions
 from opjoule.analysis.memory import BOTH, additive_sample, fit_additive
 from opjoule.analysis.mixed import Codes, NoFit, Sample
 from opjoule.analysis.reduction import clear_of_noise
@@ -19,6 +18,7 @@ from opjoule.analysis.scope import (
     median_error,
     relative_errors,
 )
+from opjoule.costs import held_out_predictions
 
 WITH_ACTIVATIONS = "macs_and_activation_bytes"
 ADDITIVE = "additive"

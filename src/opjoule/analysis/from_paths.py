@@ -9,8 +9,8 @@ from opjoule.analysis.from_campaigns import gather
 from opjoule.analysis.from_tables import read_tables
 from opjoule.common.errors import OpjouleError
 from opjoule.common.options import listed
-from opjoule.common.user_table import Where
 from opjoule.records.campaign import find_campaigns, open_campaign, open_campaigns
+from opjoule.tabular.table import Where
 
 logger = logging.getLogger(__name__)
 _NAMED_ROWS = 10

@@ -21,8 +21,8 @@ from opjoule.common.cells import readings
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_file
 from opjoule.common.options import listed
-from opjoule.common.table_rows import cut_from
-from opjoule.common.user_table import Where
+from opjoule.tabular.rows import cut_from
+from opjoule.tabular.table import Where
 
 MAX_MODELS = 5_000  # on one rig at one precision
 MAX_FAMILIES = 200

@@ -14,11 +14,11 @@ from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_file
 from opjoule.common.text import distinct_names
 from opjoule.common.units import si_text
+from opjoule.costs.choice import Candidate, Duty, reversals, too_close, unbeaten
+from opjoule.costs.hints import kernel_hints
+from opjoule.costs.model import CostModel, Prediction
+from opjoule.costs.room import room_for
 from opjoule.graph.profile import Profile, profile_file
-from opjoule.pricing.choice import Candidate, Duty, reversals, too_close, unbeaten
-from opjoule.pricing.hints import kernel_hints
-from opjoule.pricing.model import CostModel, Prediction
-from opjoule.pricing.room import room_for
 
 Accuracy = AnyPath | Mapping[str, float]
 Row = dict[str, Any]
@@ -62,9 +62,7 @@ def compare(
     def entry(model: Model, name: str) -> Entry:
         content = source_of(model)
         profile = profile_file(content, signature, shapes)
-        return Entry(
-            content, profile if isinstance(content, Path) else profile._replace(path=Path(name))
-        )
+        return Entry(content, profile._replace(file=profile.file._replace(label=name)))
 
     comparison = compare_entries(
         basis_of(board, source, scale_by),

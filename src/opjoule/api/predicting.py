@@ -7,10 +7,10 @@ from typing import Any
 from opjoule.api.results import Model, Result, source_of
 from opjoule.api.sources import ScaleBy, Source, basis_of
 from opjoule.common.units import OUTCOME_NAMES
+from opjoule.costs.costs import Estimate
+from opjoule.costs.hints import kernel_hints, tile_hints
+from opjoule.costs.model import OUTCOMES, CostModel, Prediction
 from opjoule.graph.profile import Profile, profile_file
-from opjoule.pricing.costs import Estimate
-from opjoule.pricing.hints import kernel_hints, tile_hints
-from opjoule.pricing.model import OUTCOMES, CostModel, Prediction
 
 FORMAT_VERSION = 1
 _OF_A_LAYER = ("step", "name", "operator", "kernel", "stride", "output_shape", "macs")

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opjoule.api.results import AnyPath, Model, several, source_of
 from opjoule.common.errors import OpjouleError
+from opjoule.costs.boards import shipped_board
+from opjoule.costs.model import CostModel
+from opjoule.costs.saved import load
 from opjoule.graph.profile import profile_file
-from opjoule.pricing.boards import shipped_board
-from opjoule.pricing.model import CostModel
-from opjoule.pricing.saved import load
 
 if TYPE_CHECKING:
-    from opjoule.analysis.costs.from_evidence import Direct
+    from opjoule.costs.from_evidence import Direct
 
 Source = AnyPath | CostModel
 ScaleBy = Mapping[Model, float] | Sequence[tuple[Model, float]]
@@ -31,7 +31,7 @@ class Basis(NamedTuple):
         """The cost model, for a caller that cannot do without costs."""
         if self.model.costs or self.label is None:
             return self.model
-        from opjoule.analysis.costs.from_evidence import refuse_without_costs
+        from opjoule.costs.from_evidence import refuse_without_costs
 
         return refuse_without_costs(self.model, self.label)
 
@@ -97,8 +97,8 @@ def _learned(paths: list[Path], credit: str = "", **options: Any) -> Basis:
     # These load pandas and SciPy, which a saved cost model does without.
     from dataclasses import replace
 
-    from opjoule.analysis.costs.from_evidence import cost_model_of, measured_directly, one_rig
     from opjoule.analysis.from_paths import log_remarks, read_sources
+    from opjoule.costs.from_evidence import cost_model_of, measured_directly, one_rig
 
     label = ", ".join(map(str, paths))
     evidence = one_rig(read_sources(paths, **options), label)

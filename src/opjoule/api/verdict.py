@@ -6,7 +6,7 @@ from typing import NamedTuple
 from opjoule.api.comparing import Comparison, Row, usable
 from opjoule.api.predicting import outcome_keys
 from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, si_text
-from opjoule.pricing.model import OUT_OF_RANGE, OUTCOMES
+from opjoule.costs.model import OUT_OF_RANGE, OUTCOMES
 from opjoule.report.markup import MISSING, Cell, Column
 
 _FITS = {True: "yes", False: "no", None: "unknown"}

@@ -13,7 +13,6 @@ from pathlib import Path
 from opjoule.bench import machine, validity
 from opjoule.bench.board import Board
 from opjoule.bench.clock import Clock
-from opjoule.bench.conditions import Condition
 from opjoule.bench.meters.base import Meter, Samples
 from opjoule.bench.parts import hardware_of
 from opjoule.bench.rigs import unavailable
@@ -24,6 +23,7 @@ from opjoule.bench.system import Linux, System
 from opjoule.bench.targets.base import Target
 from opjoule.bench.targets.isolated import IsolatedTarget
 from opjoule.bench.targets.tflm import TflmRunner
+from opjoule.campaign.conditions import Condition
 from opjoule.common.errors import OpjouleError
 from opjoule.records.identity import Identity, rig_identity
 

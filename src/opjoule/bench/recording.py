@@ -13,9 +13,9 @@ from opjoule.bench.settings import RigSettings, Validity
 from opjoule.bench.targets.base import Window
 from opjoule.bench.validity import idle_faults, sample_faults
 from opjoule.common.errors import OpjouleError
-from opjoule.energy.integration import mean_power_w, powers
-from opjoule.energy.trace import Edges, Trace
 from opjoule.records.traces import Columns, as_stored
+from opjoule.traces.integration import mean_power_w, powers
+from opjoule.traces.trace import Edges, Trace
 
 
 @dataclass

@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = _parse(sys.argv[1:] if argv is None else argv)
         with _logs_on_stderr():
             if args.command not in ("init", "upgrade"):
-                from opjoule.pipeline.given import warn_if_source_differs
+                from opjoule.study.given import warn_if_source_differs
 
                 warn_if_source_differs()
             return args.run(args) or 0

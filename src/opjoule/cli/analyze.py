@@ -43,7 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     options = file_options(args, "rig", "macs=M")
 
-    from opjoule.report.analyze import analyze
+    from opjoule.api.analyzing import analyze
     from opjoule.report.answers import answers_text
 
     result = analyze(

@@ -15,7 +15,7 @@ from opjoule.cli.cost_flags import paragraph
 from opjoule.common.text import aligned
 
 if TYPE_CHECKING:
-    from opjoule.pricing.model import CostModel
+    from opjoule.costs.model import CostModel
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,10 +25,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from opjoule.pricing.boards import board_names, shipped_board
+    from opjoule.costs.boards import board_names, shipped_board
 
     if args.rebuild:
-        from opjoule.analysis.costs.shipped import rebuild
+        from opjoule.costs.shipped import rebuild
 
         rebuild()
     boards = [shipped_board(name) for name in board_names()]
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _record(board: "CostModel") -> dict[str, Any]:
     from opjoule.api.predicting import about
-    from opjoule.pricing.model import POOR_FIT_ERROR
+    from opjoule.costs.model import POOR_FIT_ERROR
 
     energy = {precision: each["gross_energy_j"] for precision, each in board.costs.items()}
     errors = {precision: costs.left_out_error for precision, costs in energy.items()}

@@ -12,7 +12,7 @@ from opjoule.common.units import scale_of
 
 if TYPE_CHECKING:
     from opjoule.api.sources import Basis
-    from opjoule.pricing.model import CostModel
+    from opjoule.costs.model import CostModel
 
 _WIDTH = 100
 

@@ -16,8 +16,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from opjoule.api.measuring import study_rules
     from opjoule.bench.doctor import examine
-    from opjoule.pipeline.measuring import study_rules
 
     flags = flag_settings(args)
     changes = flags.pop("validity", {})

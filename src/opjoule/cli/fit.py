@@ -36,8 +36,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from opjoule.api.sources import fit
-    from opjoule.pricing.model import POOR_FIT_ERROR
-    from opjoule.pricing.saved import is_saved_model, save
+    from opjoule.costs.model import POOR_FIT_ERROR
+    from opjoule.costs.saved import is_saved_model, save
 
     if args.out.suffix.lower() != ".json":
         raise OpjouleError(f"--out {args.out}: a cost model is known by its ending, so add .json.")

@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from opjoule.pipeline.init import missing_packages, start_study
+    from opjoule.study.init import missing_packages, start_study
 
     start_study(args.folder)
     print(f"Started a study. Next:\n  cd {shlex.quote(str(args.folder))}")

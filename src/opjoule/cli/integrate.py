@@ -22,7 +22,7 @@ from opjoule.common.text import aligned
 from opjoule.common.units import si_text
 
 if TYPE_CHECKING:
-    from opjoule.energy.integrate import Integration
+    from opjoule.api.integrating import Integration
 
 _QUANTITIES = ("time", "power", "current", "voltage")
 _SHOWN_WINDOWS = 30
@@ -60,7 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from opjoule.energy.integrate import integrate
+    from opjoule.api.integrating import integrate
 
     plain = "window idle inferences auto marker plot voltage rate max_gap trust_readings"
     options = {name: getattr(args, name) for name in plain.split()}

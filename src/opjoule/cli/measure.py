@@ -95,8 +95,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from opjoule.api.measuring import measure
     from opjoule.cli.measure_summary import print_summary, remind_of_unshared
-    from opjoule.pipeline.measuring import measure
 
     with _ending_tidily():
         measurement = measure(

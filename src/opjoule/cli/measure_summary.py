@@ -14,10 +14,10 @@ from opjoule.cli.profile import layer_names
 from opjoule.common.progress import say
 from opjoule.common.text import aligned, printable
 from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, si_text
-from opjoule.pipeline.campaigns import unshared_campaigns
-from opjoule.pipeline.layout import Study
 from opjoule.records.campaign import NEVER_LOADED, Campaign
 from opjoule.records.freeze import artifact_name
+from opjoule.study.campaigns import unshared_campaigns
+from opjoule.study.layout import Study
 
 _NOISY_SPREAD = 0.1
 _ROUGH_SUM = 0.25

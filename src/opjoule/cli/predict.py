@@ -25,8 +25,8 @@ from opjoule.common.text import aligned, printable
 from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, si_text
 
 if TYPE_CHECKING:
+    from opjoule.costs.model import CostModel, Prediction
     from opjoule.graph.profile import Profile
-    from opjoule.pricing.model import CostModel, Prediction
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

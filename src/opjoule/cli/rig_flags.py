@@ -9,7 +9,7 @@ from opjoule.common.errors import OpjouleError
 
 if TYPE_CHECKING:
     from opjoule.bench.settings import RigSettings
-    from opjoule.pipeline.layout import Study
+    from opjoule.study.layout import Study
 
 # Flags that are short for --set, by the setting that they stand for.
 _SHORTHANDS = ("repetitions", "window_s", "calibration", "port", "meter_port")
@@ -64,8 +64,8 @@ def flag_settings(args: argparse.Namespace) -> dict[str, Any]:
 
 def chosen_rig(name: str, flags: dict[str, Any]) -> tuple["Study | None", "RigSettings", int]:
     """The study that we stand in, if any, the rig with its changes, and the seed."""
-    from opjoule.pipeline.layout import Study
-    from opjoule.pipeline.params import study_rig, study_seed
+    from opjoule.study.layout import Study
+    from opjoule.study.params import study_rig, study_seed
 
     study = Study.find()
     return study, study_rig(study, name, flags), study_seed(study)

@@ -16,8 +16,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from opjoule.cli.measure_summary import remind_of_unshared
-    from opjoule.pipeline.layout import Study
-    from opjoule.pipeline.share import share_campaign
+    from opjoule.study.layout import Study
+    from opjoule.study.share import share_campaign
 
     study = Study.require()
     pointers = shlex.join(os.path.relpath(share_campaign(study, each)) for each in args.campaigns)

@@ -9,7 +9,7 @@ Example:
 import argparse
 import importlib
 
-# Stage: its module in opjoule.pipeline, its function, and what its one argument names.
+# Stage: its module in opjoule.study, its function, and what its one argument names.
 STAGES = {
     "check": ("params", "check_params", None),
     "acquire": ("data", "acquire_data", None),
@@ -40,15 +40,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from opjoule.pipeline.layout import Study
+    from opjoule.study.layout import Study
 
     study = Study.require()
     module, function, kind = STAGES[args.stage]
-    stage = getattr(importlib.import_module(f"opjoule.pipeline.{module}"), function)
+    stage = getattr(importlib.import_module(f"opjoule.study.{module}"), function)
     if args.stage == "watch":  # it runs once for each family, so it skips the slow imports below
         stage(study, args.subject)
         return
-    from opjoule.pipeline.params import load_params, require_listed
+    from opjoule.study.params import load_params, require_listed
 
     params = load_params(study)
     if kind and args.subject:

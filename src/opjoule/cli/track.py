@@ -15,11 +15,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from opjoule.cli.measure_summary import remind_of_unshared
-    from opjoule.pipeline.layout import Study
-    from opjoule.pipeline.params import load_params
+    from opjoule.study.layout import Study
+    from opjoule.study.params import load_params
 
     study = Study.require()
-    from opjoule.pipeline.tracking.track import track_everything
+    from opjoule.study.mlflow.track import track_everything
 
     track_everything(study, load_params(study))
     remind_of_unshared()

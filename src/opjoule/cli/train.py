@@ -18,18 +18,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from opjoule.pipeline.layout import Study
-    from opjoule.pipeline.params import load_params
+    from opjoule.study.layout import Study
+    from opjoule.study.params import load_params
 
     study = Study.require()
-    from opjoule.pipeline.train import corpus_trainings, train_here
+    from opjoule.study.train import corpus_trainings, train_here
 
     params = load_params(study)
     trainings = corpus_trainings(study, params)
     if not args.scheduler:
         train_here(study, trainings, params.workers)
     elif find_spec("distributed"):
-        from opjoule.pipeline.cluster import train_on_cluster
+        from opjoule.study.cluster import train_on_cluster
 
         train_on_cluster(study, trainings, args.scheduler)
     else:

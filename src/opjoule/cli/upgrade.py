@@ -18,9 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from opjoule import __version__
     from opjoule.common.errors import OpjouleError
-    from opjoule.pipeline.layout import Study
-    from opjoule.pipeline.merging import Fate
-    from opjoule.pipeline.upgrade import upgrade_study
+    from opjoule.study.layout import Study
+    from opjoule.study.merging import Fate
+    from opjoule.study.upgrade import upgrade_study
 
     done = upgrade_study(study := Study.require())
     names = {fate: [step.name for step in done.steps if step.fate is fate] for fate in Fate}

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from opjoule.graph.builder import Network, Size
-from opjoule.graph.writer import Node
+from opjoule.graph.tflite.builder import Network, Size
+from opjoule.graph.tflite.writer import Node
 
 
 class CalibrationGraph(NamedTuple):

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 from opjoule.graph.arithmetic import products
 from opjoule.graph.batch import first_axis_is_a_length, may_hide_a_length
 from opjoule.graph.execution import invocation
+from opjoule.graph.file import ModelFile, ModelKey, Shapes
 from opjoule.graph.memory import constants, live_bytes
 from opjoule.graph.model import GraphError, Model, Operator, Tensor
-from opjoule.graph.reader import path_of, read_model, refusals, text
 from opjoule.graph.shapes import settle_shapes
 from opjoule.graph.steps import Step as Step
 from opjoule.graph.steps import describe, total_bytes, unread_table_bytes
+from opjoule.graph.tflite.reader import read_model, refusals, text
 
 _NOTABLE_SHARE = 0.01  # of byte_access_proxy
 
@@ -42,7 +43,7 @@ class Port(NamedTuple):
 
 
 class Profile(NamedTuple):
-    path: Path
+    file: ModelFile
     precision: str  # of most of its arithmetic: fp32, int8, fp16, hybrid, uint8, int16, int4...
     inputs: list[Port]
     outputs: list[Port]
@@ -54,9 +55,24 @@ class Profile(NamedTuple):
     signature: str | None  # the one that was counted, if it has a name
     signatures: list[str]
     shapes_certain: bool  # false where the graph works out some sizes as it runs
+    first_subgraph: bool  # whether that is what was counted
+    stored_shapes: Shapes  # of the inputs
     batched: bool = True  # false where an open first axis turned out to be a length
     unread_table_bytes: int = 0  # the rows of embedding tables that an invocation skips
-    resized: bool = False
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
+
+    @property
+    def resized(self) -> bool:
+        return bool(self.file.shapes)
+
+    def key(self) -> ModelKey:
+        """The same however the first signature or the stored shapes were asked for."""
+        signature = None if self.first_subgraph else self.signature
+        shapes = () if self.file.shapes == self.stored_shapes else self.file.shapes
+        return ModelKey(self.file.sha256(), signature, shapes)
 
     def caveats(self) -> list[str]:
         """What a reader of the counts must be told."""
@@ -96,17 +112,25 @@ class Profile(NamedTuple):
         return [step._asdict() for step in self.steps]
 
 
+class LoadedModel(NamedTuple):
+    """A file read once, for all that price or check it. It keeps the file open: hold it briefly."""
+
+    graph: Model
+    operators: list[Operator]  # of one invocation, in the order of `profile.steps`
+    profile: Profile
+
+
+def load_model(file: ModelFile) -> LoadedModel:
+    with refusals(file.source):
+        model, operators = settled(file.source, file.signature, file.shapes)
+        return LoadedModel(model, operators, _profile(file, model, operators))
+
+
 def profile_file(
     path: Path | str | bytes, signature: str | None = None, shapes: Sequence[Sequence[int]] = ()
 ) -> Profile:
-    """Count one invocation of `signature`, or of the first subgraph, which is what runtimes run.
-
-    `path` may also be the file's content. `shapes` gives every input another shape than the
-    stored one.
-    """
-    source = bytes(path) if isinstance(path, bytes | bytearray | memoryview) else Path(path)
-    with refusals(source):
-        return _profile(source, signature, shapes)
+    """Count one invocation of a file, or of its content."""
+    return load_model(ModelFile.of(path, signature, shapes)).profile
 
 
 def settled(
@@ -122,10 +146,8 @@ def settled(
     return model, invocation(model)
 
 
-def _profile(
-    source: Path | bytes, signature: str | None, shapes: Sequence[Sequence[int]]
-) -> Profile:
-    model, operators = settled(source, signature, shapes)
+def _profile(file: ModelFile, model: Model, operators: list[Operator]) -> Profile:
+    source, signature = file.source, file.signature
     graph, subgraphs = model.subgraphs[model.entry], model.subgraphs.values()
     inputs, outputs = list(map(_port, graph.inputs)), list(map(_port, graph.outputs))
     precision = _precision(operators, graph.inputs)  # early, as it finds weights that do not fit
@@ -133,7 +155,7 @@ def _profile(
     steps = [describe(index, operator, alive[index]) for index, operator in enumerate(operators)]
     doubtful = any(port.dynamic_axes == (0,) for port in inputs) and may_hide_a_length(operators)
     return Profile(
-        path=path_of(source),
+        file=file,
         precision=precision,
         inputs=inputs,
         outputs=outputs,
@@ -153,7 +175,8 @@ def _profile(
         shapes_certain=settle_shapes(graph.inputs, operators),
         batched=not (doubtful and first_axis_is_a_length(operators, read_model(source, signature))),
         unread_table_bytes=unread_table_bytes(operators),
-        resized=bool(shapes),
+        first_subgraph=model.entry == 0,
+        stored_shapes=tuple(tensor.stated for tensor in graph.inputs),
     )
 
 

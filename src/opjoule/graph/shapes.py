@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from math import prod
 
 from opjoule.graph.model import MAX_VALUES, VALUE_TYPES, GraphError, Operator, State, Tensor
-from opjoule.graph.reader import MAX_ELEMENTS, MAX_RANK
 from opjoule.graph.shape_rules import CUSTOM_RULES, RULES
+from opjoule.graph.tflite.reader import MAX_ELEMENTS, MAX_RANK
 from opjoule.graph.values import computed_values
 from opjoule.graph.views import VIEWS, stand_in
 

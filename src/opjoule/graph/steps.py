@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from opjoule.graph.arithmetic import products
 from opjoule.graph.execution import is_uncounted
 from opjoule.graph.model import Operator, Tensor
-from opjoule.graph.reader import text
+from opjoule.graph.tflite.reader import text
 from opjoule.graph.windows import window_of
 
 # Operators that read only the rows that they return -> which input is the table

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from opjoule.graph.arithmetic import products
 from opjoule.graph.model import GraphError, Model, Operator, Shape, State, Subgraph, Tensor
-from opjoule.graph.reader import MAX_REFERENCES, MAX_TABLES
 from opjoule.graph.shapes import settle
+from opjoule.graph.tflite.reader import MAX_REFERENCES, MAX_TABLES
 
 MAX_STEPS = MAX_TABLES // 2  # as many as a graph with no calls can hold, each with its output
 _MAX_EFFORT = 1_000_000  # for all loops together, in visits to an operator

@@ -9,8 +9,8 @@ from functools import partial
 from math import ceil
 from typing import NamedTuple
 
-from opjoule.graph.builder import Network
-from opjoule.graph.writer import Node
+from opjoule.graph.tflite.builder import Network
+from opjoule.graph.tflite.writer import Node
 
 _CLASSES = 1001  # ImageNet's thousand, and a background class
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from opjoule.graph.builder import Network
 from opjoule.graph.profile import profile_file
+from opjoule.graph.tflite.builder import Network
 from opjoule.published.architectures import Architecture
 
 # What the cost model reads. The rest would only make the shipped table larger.

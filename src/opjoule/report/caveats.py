@@ -1,8 +1,8 @@
 """What bears on every answer: whose figures these are, and why to quote them with care."""
 
 from opjoule.analysis.comparison import PER_OPERATOR
-from opjoule.analysis.costs import POOR_FIT_ERROR
 from opjoule.analysis.findings import Findings
+from opjoule.costs import POOR_FIT_ERROR
 from opjoule.report.rigs import steady_rigs
 from opjoule.report.words import count, extent, listing, percent, setup_name, setup_of
 

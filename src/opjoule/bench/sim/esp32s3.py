@@ -14,8 +14,8 @@ from opjoule.bench.sim.line import Hang, Reboot, Refuse, SimulatedLine, hello
 from opjoule.bench.sim.world import World
 from opjoule.bench.targets.base import Deployment, Target
 from opjoule.bench.targets.serial_board import SerialTarget
-from opjoule.graph.micro import esp32s3
-from opjoule.graph.micro.assess import Kernels, assess
+from opjoule.runtimes import esp32s3
+from opjoule.runtimes.assess import Kernels, assess
 
 POOL_BYTES = {
     "sram": esp32s3.SRAM_BYTES,

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from opjoule.bench.conditions import Condition
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.link.messages import Status
 from opjoule.bench.sim.line import Refuse
 from opjoule.bench.targets.base import Target
-from opjoule.graph.micro.assess import assess
+from opjoule.campaign.conditions import Condition
 from opjoule.graph.profile import Port, Profile
+from opjoule.runtimes.assess import assess
 
 
 class SimulatedInference:

@@ -20,8 +20,8 @@ import math
 import random
 from typing import NamedTuple
 
-from opjoule.bench.conditions import Condition
 from opjoule.bench.settings import SimSettings
+from opjoule.campaign.conditions import Condition
 
 _LEAST_J = 1e-9  # for a graph with no work of the kinds that are switched on
 _SERIAL_SHARE, _THREAD_OVERHEAD, _VOLTAGE_SLOPE = 0.15, 0.1, 0.3

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from opjoule.bench.conditions import Condition
 from opjoule.bench.rigs import PRESETS
 from opjoule.bench.settings import RigSettings, SimFault
 from opjoule.bench.sim.circuit import Circuit
 from opjoule.bench.sim.planted import Cost, planted_cost
+from opjoule.campaign.conditions import Condition
 from opjoule.common.tables import write_table
 
 

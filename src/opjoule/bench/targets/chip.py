@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from opjoule.bench.parts import Finding
-from opjoule.graph.micro.assess import FaultyLayer
+from opjoule.runtimes.assess import FaultyLayer
 
 
 class Chip:

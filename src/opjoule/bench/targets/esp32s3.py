@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from opjoule.bench.parts import Finding
 from opjoule.bench.targets.chip import Chip
-from opjoule.graph.micro.assess import FaultyLayer, Kernels, assess
-from opjoule.graph.micro.esp32s3 import STACK_BYTES
+from opjoule.runtimes.assess import FaultyLayer, Kernels, assess
+from opjoule.runtimes.esp32s3 import STACK_BYTES
 
 _REBUILD = "Delete sdkconfig, then build and flash again"
 

@@ -25,8 +25,8 @@ from opjoule.bench.targets.placement import plan_memory
 from opjoule.bench.validity import frequency_faults
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_json
-from opjoule.graph.micro.assess import fault_sentences
 from opjoule.graph.profile import profile_file
+from opjoule.runtimes.assess import fault_sentences
 
 _log = logging.getLogger(__name__)
 _CHIPS = {"esp32s3": Esp32s3()}  # by the setting `chip`, and then by the handshake's `board`

@@ -1,0 +1,138 @@
+"""Working through what is left of a campaign's schedule."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from opjoule.bench.faults import NotDeployed
+from opjoule.campaign.conditions import Condition
+from opjoule.campaign.schedule import remaining
+from opjoule.campaign.steady import next_group, steady_trials
+from opjoule.campaign.trial import Bench, Trial
+from opjoule.common.errors import OpjouleError
+from opjoule.common.progress import Progress
+from opjoule.records.campaign import NEVER_LOADED, SHAM, open_campaign
+from opjoule.records.freeze import artifact_name
+from opjoule.records.register import Register
+
+logger = logging.getLogger(__name__)
+
+RESUME = "Finished trials are kept, and the same command resumes."
+_SPARE_BYTES = 16 * 2**20
+
+
+class Run:
+    def __init__(
+        self, bench: Bench, register: Register, folder: Path, conditions: Mapping[str, Condition]
+    ) -> None:
+        self._bench, self._register, self._folder = bench, register, folder
+        self._rig, self._conditions = bench.rig, conditions
+        self._repetitions = range(1, len(register.manifest.schedule) + 1)
+        self._invalid_in_a_row = 0
+
+    def finish(self) -> None:
+        done = sum(map(len, self._register.ran.values()))
+        label = self._rig.name + " (simulated)" * self._rig.simulated
+        progress = Progress(label, done + self._left(), done)
+        verb = f"Resuming after {_trials_text(done)}" if done else "Starting"
+        left = _trials_text(progress.total - done)
+        logger.info(f"{verb}: {left} to run on {label}, in {self._folder}")
+        for repetition in self._repetitions:
+            while queue := self._queue(repetition):
+                for trials in self._trials(queue):
+                    valid = [self._record(repetition, *each) for each in trials.items()]
+                    self._stop_if_hopeless([*trials.values()][-1])
+                    if not all(valid):
+                        progress.total = progress.done + len(trials) + self._left()
+                    progress.advance(f"repetition {repetition}, {[*trials][-1]}", len(trials))
+        self._account_for_unloaded()
+        self._register.finish()
+
+    def _queue(self, repetition: int) -> list[str]:
+        register = self._register
+        planned = register.manifest.schedule[repetition - 1]
+        queue = remaining(planned, register.ran[repetition], self._rig.retries)
+        return [name for name in queue if register.deployed.get(name, True)]
+
+    def _left(self) -> int:
+        return sum(len(self._queue(repetition)) for repetition in self._repetitions)
+
+    def _trials(self, queue: Sequence[str]) -> Iterator[dict[str, Trial]]:
+        """By name, the trials that end together: one at a time, or a steady group."""
+        while queue:
+            if self._bench.instruments.system.free_bytes(self._folder) < _SPARE_BYTES:
+                raise OpjouleError(
+                    f"The disk that holds {self._folder} is full. Make room. {RESUME}"
+                )
+            if self._rig.timing == "steady":
+                group = next_group([self._conditions[name] for name in queue], self._rig.window_s)
+                trials = steady_trials(self._bench, group)
+            else:
+                trials = [self._bench.trial(self._conditions.get(queue[0]))]
+            yield dict(zip(queue, trials, strict=False))
+            queue = queue[len(trials) :]
+
+    def _record(self, repetition: int, name: str, trial: Trial) -> bool:
+        """Enter a trial in the register, and say whether it was valid."""
+        rig = self._rig
+        row = trial.row | {
+            "repetition": repetition,
+            "rig": rig.name,
+            "inference_core": rig.inference_core,
+            "logger_core": rig.logger_core if rig.metered else None,
+            "simulated": rig.simulated,
+        }
+        if name != SHAM:
+            condition = self._conditions[name]
+            if self._refused(condition, trial):
+                return False
+            row |= {key: getattr(condition, key) for key in ("model", "family", "precision")}
+        self._register.add_trial(row, trial.recording.columns if trial.recording else None)
+        self._invalid_in_a_row = self._invalid_in_a_row + 1 if trial.faults else 0
+        if trial.faults and self._invalid_in_a_row <= rig.stop_after_invalid:
+            whose = "the sham" if name == SHAM else name
+            logger.warning(f"a trial of {whose} is invalid ({row['reason']}). {row['detail']}")
+        return not trial.faults
+
+    def _stop_if_hopeless(self, last: Trial) -> None:
+        if self._invalid_in_a_row >= self._rig.stop_after_invalid:
+            raise OpjouleError(
+                f"{self._invalid_in_a_row} trials in a row were invalid, the last for "
+                f"{last.row['reason']}. `opjoule doctor --rig {self._rig.name}` may show why. "
+                + RESUME
+            )
+
+    def _refused(self, condition: Condition, trial: Trial) -> bool:
+        """Fill a model's suitability row from its first load, and say if the target refused it.
+
+        Wrong outputs make it unsuitable too, but that trial still enters the register.
+        """
+        refusal = next((fault for fault in trial.faults if isinstance(fault, NotDeployed)), None)
+        outcome = refusal or trial.deployment
+        if condition.name in self._register.deployed or outcome is None:
+            return False
+        fault = refusal or next((f for f in trial.faults if f.reason == "wrong_outputs"), None)
+        row = {"model": condition.model, "precision": condition.precision, "deployed": not fault}
+        if fault:
+            row |= {"reason": fault.reason, "detail": fault.detail}
+        if refusal:
+            logger.warning(f"{condition.name} does not run here ({refusal.reason}). {refusal}")
+        self._register.add_suitability(row | {"arena_bytes": outcome.arena_bytes})
+        return refusal is not None
+
+    def _account_for_unloaded(self) -> None:
+        """A hang may be the model's fault or the rig's, so its row waits for the last attempt."""
+        trials = open_campaign(self._folder).trials
+        for (model, precision), attempts in trials.groupby(["model", "precision"]):
+            if artifact_name(model, precision) in self._register.deployed:
+                continue
+            row = {"model": model, "precision": precision, "deployed": True}
+            if (attempts["status"] != "ok").all():  # else it ran, and only its row was torn
+                reasons = ", ".join(attempts["reason"].unique())
+                detail = f"Every attempt was cut short ({reasons}). {attempts['detail'].iloc[-1]}"
+                row |= {"deployed": False, "reason": NEVER_LOADED, "detail": detail}
+            self._register.add_suitability(row)
+
+
+def _trials_text(count: int) -> str:
+    return f"{count:,} trial{'s' * (count != 1)}"

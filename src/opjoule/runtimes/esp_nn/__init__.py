@@ -1,0 +1,1 @@
+"""ESP-NN, Espressif's kernels for TFLite Micro on the ESP32-S3."""

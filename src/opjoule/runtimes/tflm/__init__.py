@@ -1,0 +1,1 @@
+"""TensorFlow Lite for Microcontrollers: its interpreter and its reference kernels."""

@@ -1,0 +1,187 @@
+"""A run for each trained model, and one for each artifact."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from opjoule.common.files import read_json, sha256_file, sha256_json
+from opjoule.common.tables import read_own_table
+from opjoule.models.checkpoint import best_epoch
+from opjoule.records.freeze import PREDICTORS, Artifact, artifact_name
+from opjoule.study.corpus import Member, Model, is_standin, models
+from opjoule.study.families import Pretrained
+from opjoule.study.layout import Study
+from opjoule.study.mlflow.experiments import ARTIFACTS, MODELS
+from opjoule.study.mlflow.run import MODEL_FOLDER, Data, Run, milliseconds, numbers, texts
+from opjoule.study.params import Params
+from opjoule.study.quality import QUALITY
+from opjoule.study.train import find_trainings, training_record
+from opjoule.study.validate import VALIDATION
+
+STANDIN_NOTE = "Trained on stand-in data: the graph is real, and its scores mean nothing."
+Row = dict[Any, Any]
+Rows = dict[str, list[Row]]  # by model
+
+
+def model_runs(study: Study, params: Params) -> Iterator[Run]:
+    """DVC's checkpoints, the trainings in .work/ that have not reached them, and trained files."""
+    if not study.acquired.exists():
+        return
+    acquired, quality = read_json(study.acquired), _table(study, QUALITY)
+    corpus = [model for model in models(study, params) if model.task in acquired]
+    times = read_json(study.training_times) if study.training_times.exists() else {}
+    prepared = [m for m in corpus if isinstance(m, Member) and study.splits(m.task).is_dir()]
+    trainings = find_trainings(study, prepared) if prepared else {}
+    for model in corpus:
+        data = Data(
+            model.task + (" (stand-in)" if acquired[model.task]["standin"] else ""),
+            sha256_json(acquired[model.task])[:16],
+            study.raw(model.task).relative_to(study.root).as_posix(),
+        )
+        run = replace(_described(study, params, model), data=data)
+        if isinstance(model, Pretrained):
+            yield _pretrained(study, model, run, quality[model.name])
+            continue
+        records = {}
+        if model in trainings and trainings[model].history:
+            records[trainings[model].folder.name] = training_record(model, trainings[model])
+        if (path := study.training_record(model.family, model.name)).exists():
+            record = read_json(path)
+            records[record["key"]] = record
+        for key, record in records.items():
+            trained = _trained(run, record, times.get(key))
+            if "sha256" in record:
+                trained = _with_checkpoint(study, model, trained, quality[model.name])
+            yield trained
+
+
+def artifact_runs(study: Study, trainings: list[Run]) -> Iterator[Run]:
+    quality, validation = _table(study, QUALITY), _table(study, VALIDATION)
+    makers = {path: run.key for run in trainings for path in run.outputs.values()}
+    for row in (row for rows in _table(study, PREDICTORS).values() for row in rows):
+        given = (k for k in Artifact.model_fields if not pd.isna(row.get(k)))
+        artifact = Artifact(**{k: row[k] for k in given})
+        path = study.tflite(artifact.model, artifact.precision)
+        if not path.exists():
+            continue
+        checks = [r for r in validation[artifact.model] if r["precision"] == artifact.precision]
+        scores = [r for r in quality[artifact.model] if r["stage"] == artifact.precision]
+        metrics = numbers(row) | numbers(checks[0] if checks else {})
+        metrics |= _marked({f"test_{s['metric']}": s["value"] for s in scores}, artifact.standin)
+        verdict = next((score for score in scores if score["primary"]), {})
+        digest = sha256_file(path)
+        tags = artifact.model_dump(exclude_defaults=True) | {
+            "sha256": digest,
+            "path": path.relative_to(study.root).as_posix(),
+            "quality_passed": verdict.get("passed"),
+            "waiver": verdict.get("waiver"),
+        }
+        yield Run(
+            *artifact_link(artifact.model, artifact.precision, digest),
+            artifact.name,
+            texts(tags),
+            metrics=numbers(metrics),
+            outputs={path.name: path},
+            note=STANDIN_NOTE if artifact.standin else "",
+            links={"training": (MODELS, makers[path])} if path in makers else {},
+        )
+
+
+def artifact_link(model: str, precision: str, sha256: str) -> tuple[str, str]:
+    """The experiment and key of that very file's run."""
+    return ARTIFACTS, f"{artifact_name(model, precision)}/{sha256[:16]}"
+
+
+def _described(study: Study, params: Params, model: Model) -> Run:
+    standin, pretrained = is_standin(study, model.task), isinstance(model, Pretrained)
+    tags = {
+        "model": model.name,
+        "family": model.family,
+        "architecture": params.architecture(model.family),
+        "task": model.task,
+        "role": params.families[model.family].role,
+        "standin": standin,
+        "pretrained": pretrained,
+        "replicate_of": model.replicate_of,
+    }
+    note = STANDIN_NOTE if standin and not pretrained else ""
+    return Run(MODELS, "", model.name, texts(tags), note=note)
+
+
+def _trained(run: Run, record: dict[str, Any], timing: dict[str, Any] | None) -> Run:
+    """A training that was resumed, or done elsewhere, has no known duration and shows none."""
+    history = record["history"]
+    curves = {name: [epoch[name] for epoch in history] for name in history[0]}
+    return replace(
+        run,
+        key=record["key"],
+        tags=run.tags | texts({"sha256": record.get("sha256")}),
+        params=texts({name: _plain(value) for name, value in record["settings"].items()}),
+        metrics={"best_epoch": float(best_epoch(history))},
+        curves=_marked(curves, run.tags["standin"] == "true"),
+        status="FINISHED" if len(history) == record["settings"]["epochs"] else "RUNNING",
+        start_ms=milliseconds(timing["started_utc"]) if timing else None,
+        duration_s=timing["duration_s"] if timing and not timing["epochs_before"] else None,
+    )
+
+
+def _with_checkpoint(study: Study, member: Member, run: Run, quality: list[Row]) -> Run:
+    scored = any(row["sha256"] == run.tags["sha256"] for row in quality)  # of these weights
+    files = [study.weights(member.family, member.name)]
+    if (converted := _converted(study, member)).get("checkpoint") == run.tags["sha256"]:
+        files += [study.tflite(member.name, precision) for precision in converted]
+    return replace(
+        run, metrics=run.metrics | _scores(run, quality if scored else []), outputs=_model(files)
+    )
+
+
+def _pretrained(study: Study, model: Pretrained, run: Run, quality: list[Row]) -> Run:
+    hashes = [sha256_file(path) for path in model.files]
+    digest = hashes[0] if len(hashes) == 1 else sha256_json(hashes)
+    converted = _converted(study, model)
+    if not set(hashes) <= set(converted.values()):  # they were made from other files
+        converted, quality = {}, []
+    return replace(
+        run,
+        key=f"{model.name}-{digest[:16]}",
+        tags=run.tags | {"sha256": digest},
+        metrics=_scores(run, quality),
+        files=_model([path for path in model.files if path.suffix.lower() != ".tflite"]),
+        outputs=_model([study.tflite(model.name, precision) for precision in converted]),
+    )
+
+
+def _converted(study: Study, model: Model) -> dict[str, str]:
+    """The hashes of its artifacts by precision, and of the checkpoint that they were made from."""
+    path = study.scores(model.name)
+    return dict(read_json(path)["sha256"]) if path.exists() else {}
+
+
+def _model(files: list[Path]) -> dict[str, Path]:
+    return {f"{MODEL_FOLDER}/{path.name}": path for path in files if path.exists()}
+
+
+def _scores(run: Run, quality: list[Row]) -> dict[str, float]:
+    scores = numbers({f"{row['stage']}_test_{row['metric']}": row["value"] for row in quality})
+    return _marked(scores, run.tags["standin"] == "true")
+
+
+def _plain(value: Any) -> Any:
+    """A family's parameter may be a list."""
+    return str(value) if isinstance(value, list | tuple | dict) else value
+
+
+def _marked(figures: dict[str, Any], standin: bool) -> dict[str, Any]:
+    return {f"standin_{name}" if standin else name: value for name, value in figures.items()}
+
+
+def _table(study: Study, name: str) -> Rows:
+    rows: Rows = defaultdict(list)
+    if (path := study.reports / name).exists():
+        for row in read_own_table(path).to_dict("records"):
+            rows[row["model"]].append(row)
+    return rows

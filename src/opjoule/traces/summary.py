@@ -1,0 +1,169 @@
+"""An export's windows, each with its energy or its fault, and their medians per inference."""
+
+from bisect import bisect
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import median, median_high
+
+from opjoule.common.errors import OpjouleError
+from opjoule.common.units import si_text
+from opjoule.traces.export import ActiveWindow, Export
+from opjoule.traces.integration import energy_j, powers, require_covered
+from opjoule.traces.trace import Edges, Trace
+from opjoule.traces.window_checks import split_warnings
+
+_MLPERF_WINDOW_S = 10.0
+_ODD_LATENCY_RATIO = 2.0  # runs of one model differ far less, unless a timestamp is wrong
+_PLAUSIBLE_W = (1e-7, 1e3)
+_NAMED_WINDOWS = 10
+
+
+@dataclass(frozen=True)
+class WindowEnergy:
+    """A broken window has a reason and no figures."""
+
+    start_s: float
+    end_s: float
+    inferences: int | None
+    status: str
+    reason: str | None = None
+    total_j: float | None = None
+    mean_power_w: float | None = None
+    idle_power_w: float | None = None
+    net_j: float | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The medians are per inference, over the windows that are not broken."""
+
+    windows: list[WindowEnergy]
+    gross_energy_j: float | None
+    energy_j: float | None
+    latency_s: float | None
+    warnings: list[str]
+
+
+def summarise(
+    export: Export,
+    windows: Sequence[Edges] = (),
+    idles: Sequence[Edges] = (),
+    inferences: int | None = None,
+    found: Sequence[ActiveWindow] = (),
+) -> Summary:
+    """Integrate `windows`, or else those `found`, or those that the export marks, or all of it."""
+    trace = export.trace
+    for window in windows:
+        require_covered(trace, *window)
+    for idle in idles:
+        (energy_j if found else _positive_energy_j)(trace, *idle)  # a board asleep may read zero
+    if idles and not (windows or found or export.runs):
+        raise OpjouleError("With --idle, also say where the inferences ran, with --window.")
+    given = [ActiveWindow(*window) for window in windows] or found
+    runs = given or _blame_odd_runs(export.runs) or [ActiveWindow(trace.start_s, trace.end_s)]
+    warnings = split_warnings(export.splits, [(run.start_s, run.end_s) for run in runs])
+    ordered = sorted(idles, key=sum)
+    results = [
+        _integrate(trace, replace(run, inferences=inferences or run.inferences), ordered)
+        for run in runs
+    ]
+    sound = [result for result in results if result.status == "ok"]
+    if not sound:
+        reasons = "".join(f"\n  {result.reason}" for result in results[:_NAMED_WINDOWS])
+        raise OpjouleError(f"No window gives an energy:{reasons}")
+
+    broken = [
+        f"Window {index} is broken, and left out. {result.reason}"
+        for index, result in enumerate(results)
+        if result.status != "ok"
+    ]
+    warnings += broken[:_NAMED_WINDOWS]
+    if len(broken) > _NAMED_WINDOWS:
+        warnings.append(f"{len(broken) - _NAMED_WINDOWS:,} more windows are broken.")
+    power_w = median(result.mean_power_w or 0 for result in sound)
+    if not _PLAUSIBLE_W[0] < power_w < _PLAUSIBLE_W[1]:
+        warnings.append(
+            f"A mean power of {si_text(power_w, 'W')} is implausible. Check the units; --unit "
+            "gives others, as in --unit power=mW."
+        )
+    durations_s = [result.end_s - result.start_s for result in sound]
+    if export.runs and not given and min(durations_s) < _MLPERF_WINDOW_S:
+        warnings.append(f"MLPerf Tiny needs windows of {_MLPERF_WINDOW_S:g} s; some are shorter.")
+    net_j = [result.net_j for result in sound]
+    if any(value is not None and value <= 0 for value in net_j):
+        warnings.append("Some windows draw no more than idle. Check --window and --idle.")
+    return Summary(
+        results,
+        gross_energy_j=_median_per_inference(sound, [result.total_j for result in sound]),
+        energy_j=_median_per_inference(sound, net_j),
+        latency_s=_median_per_inference(sound, durations_s),
+        warnings=warnings,
+    )
+
+
+def _blame_odd_runs(runs: list[ActiveWindow]) -> list[ActiveWindow]:
+    def latency_s(run: ActiveWindow) -> float:
+        return (run.end_s - run.start_s) / (run.inferences or 1)
+
+    usual_s = median_high([latency_s(run) for run in runs if not run.fault] or [0.0])
+
+    def blamed(run: ActiveWindow) -> ActiveWindow:
+        if (
+            run.fault
+            or usual_s / _ODD_LATENCY_RATIO <= latency_s(run) <= usual_s * _ODD_LATENCY_RATIO
+        ):
+            return run
+        fault = (
+            f"It is too {'short' if latency_s(run) < usual_s else 'long'}: "
+            f"{run.end_s - run.start_s:.4g} s, where the other runs take "
+            f"{usual_s * (run.inferences or 1):.4g} s."
+        )
+        return replace(run, fault=fault)
+
+    return [blamed(run) for run in runs]
+
+
+def _integrate(trace: Trace, run: ActiveWindow, idles: Sequence[Edges]) -> WindowEnergy:
+    """`idles` are in the order of their middles."""
+    window = (run.start_s, run.end_s)
+    faults = [run.fault] if run.fault else []
+    try:
+        total_j = _positive_energy_j(trace, *window)
+    except OpjouleError as error:
+        faults.append(str(error))
+    if faults:
+        return WindowEnergy(*window, run.inferences, "broken", " ".join(faults))
+    duration_s = run.end_s - run.start_s
+    # Only the nearest idle windows bear on it, and there may be thousands.
+    at = bisect(idles, sum(window), key=sum)
+    net = powers(trace, window, idles[max(at - 1, 0) : at + 1]) if idles else None
+    return WindowEnergy(
+        *window,
+        run.inferences,
+        "ok",
+        total_j=total_j,
+        mean_power_w=total_j / duration_s,
+        idle_power_w=net.idle_w if net else None,
+        net_j=net.net_j(duration_s) if net else None,
+    )
+
+
+def _positive_energy_j(trace: Trace, start_s: float, end_s: float) -> float:
+    total_j = energy_j(trace, start_s, end_s)
+    if not 0 < total_j < float("inf"):
+        raise OpjouleError(
+            f"The window {start_s:.9g} to {end_s:.9g} s holds {total_j:.3g} J, which no running "
+            "board draws. Check that the meter is in the supply line, the right way round."
+        )
+    return total_j
+
+
+def _median_per_inference(
+    windows: list[WindowEnergy], values: Sequence[float | None]
+) -> float | None:
+    shares = [
+        value / window.inferences
+        for window, value in zip(windows, values, strict=True)
+        if value is not None and window.inferences
+    ]
+    return median(shares) if shares else None

@@ -1,8 +1,0 @@
-import pytest
-
-from tests.analysis.costs import planted
-
-
-@pytest.fixture(scope="session")
-def tables(tmp_path_factory):
-    return planted.corpus(tmp_path_factory.mktemp("planted"))
