@@ -1,13 +1,15 @@
-from types import SimpleNamespace
+import time
 
 from opjoule.common import progress
 
 
-def test_a_slow_start_does_not_inflate_the_time_left(monkeypatch, caplog):
+def test_progress_goes_to_the_log_in_whole_lines(monkeypatch, caplog, capsys):
     caplog.set_level("INFO")
-    times_s = iter([0, 60, 62, 70])
-    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(times_s)))
-    work = progress.Progress("Work", 10)
-    for _ in range(3):
-        work.advance()
-    assert caplog.messages == ["Work: 1/10", "Work: 3/10, 0:00:35 left"]
+    progress.Progress("Quick", 10).advance()
+    monkeypatch.setattr(progress, "_LINE_EVERY_S", 0.001)
+    work = progress.Progress("Work", 2000, done=1000)
+    time.sleep(0.002)
+    work.advance("a note", steps=3)
+    (line,) = caplog.messages
+    assert line.startswith("Work: 1,003/2,000, ") and line.endswith(" left, a note")
+    assert work.done == 1003 and capsys.readouterr() == ("", "")

@@ -1,13 +1,13 @@
 """Progress for the log, and the command line's own words, which go to standard error."""
 
+import io
 import logging
 import sys
-import time
-from datetime import timedelta
 
 logger = logging.getLogger(__name__)
 
-_LINE_EVERY_S = 5.0, 60.0  # at first, and once the work has lasted for long
+_LINE_EVERY_S = 10.0
+_LINE = "{desc}: {n:,}/{total:,}, {remaining} left{postfix}"
 
 
 def say(message: str) -> None:
@@ -18,27 +18,36 @@ def warn(message: str) -> None:
     say(f"warning: {message}")
 
 
+class _Log(io.StringIO):
+    """Takes each of tqdm's redrawings as a line of the log, which reads the same in a file."""
+
+    def write(self, text: str) -> int:
+        if line := text.strip():
+            logger.info(line)
+        return len(text)
+
+
 class Progress:
-    """Reports work done and time left in whole lines, which read the same in a log."""
+    """Work done and time left. Work that ends within the first interval says nothing."""
 
     def __init__(self, label: str, total: int, done: int = 0) -> None:
-        self.label, self.total, self.done = label, total, done
-        self._started_s = self._reported_s = time.monotonic()
-        self._first: tuple[float, int] | None = None
+        from tqdm import tqdm  # `profile` and `predict` show no progress, and start without it
+
+        self.done = done
+        self._bar = tqdm(
+            desc=label,
+            total=total,
+            initial=done,
+            file=_Log(),
+            bar_format=_LINE,
+            delay=_LINE_EVERY_S,
+            mininterval=_LINE_EVERY_S,
+            miniters=1,
+            position=0,
+            leave=False,
+        )
 
     def advance(self, note: str = "", steps: int = 1) -> None:
-        if not steps:
-            return
         self.done += steps
-        now_s = time.monotonic()
-        # The pace is taken from the first step's end, since that step also pays for starting up.
-        first_s, first_done = self._first = self._first or (now_s, self.done)
-        least_s, most_s = _LINE_EVERY_S
-        if now_s - self._reported_s < min(max((now_s - self._started_s) / 20, least_s), most_s):
-            return
-        self._reported_s = now_s
-        line = f"{self.label}: {self.done:,}/{self.total:,}"
-        if self.done > first_done:
-            step_s = (now_s - first_s) / (self.done - first_done)
-            line += f", {timedelta(seconds=round(step_s * max(self.total - self.done, 0)))} left"
-        logger.info(f"{line}  {note}".rstrip())
+        self._bar.set_postfix_str(note, refresh=False)
+        self._bar.update(steps)

@@ -1,7 +1,10 @@
 """Names and tables for a terminal."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
+
+_WIDTH = 100
 
 
 def printable(name: Path | str) -> str:
@@ -12,14 +15,26 @@ def printable(name: Path | str) -> str:
 
 def aligned(rows: Sequence[Sequence[str]], text_columns: int = 1) -> str:
     """The first `text_columns` stand to the left, and the rest, being numbers, to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if index < text_columns else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
+    from tabulate import tabulate  # only text output needs it
+
+    sides = ["left" if at < text_columns else "right" for at in range(len(rows[0]))]
+    return tabulate(rows, tablefmt="plain", colalign=sides, disable_numparse=True)
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    """Wrapped for a terminal. A long word, such as a path, stays whole."""
+    return textwrap.fill(
+        printable(text),
+        _WIDTH,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
     )
+
+
+def joined(names: Sequence[str], last: str = "and") -> str:
+    """As in "a, b and c"."""
+    return f" {last} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
 def distinct_names(paths: Sequence[Path]) -> list[str]:
