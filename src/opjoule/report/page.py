@@ -13,7 +13,7 @@ from opjoule.common.errors import OpjouleError
 from opjoule.common.files import read_json
 from opjoule.report import rigs, verdicts
 from opjoule.report.answers import Account, account
-from opjoule.report.figures.canvas import MAX_PANELS, Panel
+from opjoule.report.canvas import MAX_PANELS, Panel
 from opjoule.report.figures.overview import OVERVIEW
 from opjoule.report.folder import ANALYSIS
 from opjoule.report.layouts import LAYOUTS

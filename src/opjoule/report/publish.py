@@ -15,8 +15,8 @@ from opjoule.common.files import json_bytes
 from opjoule.common.tables import read_own_table, table_text
 from opjoule.records.campaign import Campaign
 from opjoule.records.freeze import Freeze
+from opjoule.report.canvas import Canvas, Panel
 from opjoule.report.exports import analysis_json, metrics_json, plot_tables, rounded
-from opjoule.report.figures.canvas import Canvas, Panel
 from opjoule.report.figures.choices import draw_choices
 from opjoule.report.figures.corpus import draw_corpus
 from opjoule.report.figures.health import draw_health

@@ -8,7 +8,7 @@ import pandas as pd
 
 from opjoule.analysis.findings import Findings
 from opjoule.report import words
-from opjoule.report.figures.canvas import MAX_PANELS
+from opjoule.report.canvas import MAX_PANELS
 from opjoule.report.markup import MISSING, Cell, Column, Grid, grid
 
 Row = dict[str, Any]

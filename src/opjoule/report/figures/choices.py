@@ -9,7 +9,7 @@ from opjoule.analysis.accuracy import AccuracyChoice
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.near_pairs import NearPairs
-from opjoule.report.figures.canvas import (
+from opjoule.report.canvas import (
     GREY,
     INK,
     MAX_PANELS,

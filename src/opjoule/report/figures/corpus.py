@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from opjoule.analysis.corpus import Corpus, describe_corpus
 from opjoule.analysis.evidence import Evidence
-from opjoule.report.figures.canvas import (
+from opjoule.report.canvas import (
     GREY,
     INK,
     MAX_ROWS,

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.health import Health
 from opjoule.analysis.replicates import Replicate
-from opjoule.report.figures.canvas import (
+from opjoule.report.canvas import (
     GREY,
     INK,
     MAX_PANELS,

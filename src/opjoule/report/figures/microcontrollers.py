@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.published.microcontrollers import Microcontrollers
-from opjoule.report.figures.canvas import (
+from opjoule.report.canvas import (
     BLUE,
     GREY,
     INK,

@@ -15,7 +15,7 @@ from opjoule.analysis.conditions import Condition
 from opjoule.analysis.contrasts import PlatformContrast
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.pair_ratios import PairRatio
-from opjoule.report.figures.canvas import (
+from opjoule.report.canvas import (
     GREY,
     INK,
     MAX_PANELS,

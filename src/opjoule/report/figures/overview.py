@@ -7,7 +7,7 @@ from matplotlib.lines import Line2D
 
 from opjoule.analysis.conditions import Condition
 from opjoule.analysis.findings import Findings
-from opjoule.report.figures.canvas import (
+from opjoule.report.canvas import (
     BLUE,
     GREY,
     INK,

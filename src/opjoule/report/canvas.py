@@ -77,7 +77,7 @@ class Canvas:
         self._names: set[str] = set()
         self._pdf = pdf
         self._styles = _family_styles(evidence)
-        self._marks = [("SIMULATED: not a measurement", VERMILION)] if evidence.simulated else []
+        self._mark = "SIMULATED: not a measurement" if evidence.simulated else ""
         self._credit = evidence.credit
         self._point_names: list[list[str]] = []  # of the open panel, for each named series
 
@@ -90,10 +90,12 @@ class Canvas:
         height_in: float = 3.0,
         lead: bool = True,
         credit: str = "",
+        stamp: str = "",
     ) -> Iterator[Axes]:
-        """`credit` stands in for the evidence's own."""
+        """One drawing of a figure. `credit` replaces the evidence's, and `stamp` warns in red."""
         credits = textwrap.wrap(plain(credit or self._credit, 200), 66)
-        stamps = [*self._marks, *((line, GREY) for line in credits)]
+        stamps = [(text, VERMILION) for text in (self._mark, stamp) if text]
+        stamps += [(line, GREY) for line in credits]
         self._point_names = []
         name = slug(f"{figure}-{key}", self._names)
         title = plain(title, 140)
