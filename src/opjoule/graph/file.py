@@ -39,6 +39,9 @@ class ModelFile(NamedTuple):
     def path(self) -> Path:
         return Path(self.label) if isinstance(self.source, bytes) else self.source
 
+    def content(self) -> bytes:
+        return self.source if isinstance(self.source, bytes) else self.source.read_bytes()
+
     def sha256(self) -> str:
         if isinstance(self.source, bytes):
             return hashlib.sha256(self.source).hexdigest()

@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import isfinite
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from opjoule.common.errors import OpjouleError
+from opjoule.common.notices import Notice
 from opjoule.graph.arithmetic import products
 from opjoule.graph.batch import first_axis_is_a_length, may_hide_a_length
 from opjoule.graph.execution import invocation
@@ -74,27 +77,57 @@ class Profile(NamedTuple):
         shapes = () if self.file.shapes == self.stored_shapes else self.file.shapes
         return ModelKey(self.file.sha256(), signature, shapes)
 
-    def caveats(self) -> list[str]:
-        """What a reader of the counts must be told."""
-        notes = []
-        if self.uncounted_ops:
-            names = ", ".join(self.uncounted_ops)
-            notes.append(f"the file does not show the work of {names}, so macs is a lower bound")
-        open_inputs = [
-            f"input {port.name} leaves more than its batch open, and is counted at the stored "
-            f"shape {','.join(map(str, port.shape))}. Give the real one with --shape"
+    @property
+    def open_inputs(self) -> list[Port]:
+        """The inputs with an open size other than the batch, which is counted as 1."""
+        return [
+            port
             for port in self.inputs
             if any(port.dynamic_axes)
             or (port.dynamic_axes and (len(port.shape) == 1 or not self.batched))
         ]
-        if not self.shapes_certain and not open_inputs:
-            notes.append(self._unknown_sizes())
+
+    def require_shapes(self) -> None:
+        """Stop if an input's open height, width or length would be priced as 1."""
+        if self.open_inputs:
+            shapes = (
+                ",".join(
+                    "N"
+                    if port in self.open_inputs
+                    and axis in port.dynamic_axes
+                    and (axis or len(port.shape) == 1 or not self.batched)
+                    else str(size)
+                    for axis, size in enumerate(port.shape)
+                )
+                for port in self.inputs
+            )
+            raise OpjouleError(
+                f"{self.path} leaves an input's size open, and its cost depends on that. Give it "
+                f"with {' '.join(f'--shape {shape}' for shape in shapes)} and a number for each N."
+            )
+
+    def caveats(self) -> list[Notice]:
+        """What a reader of the counts must be told."""
+        notes = []
+        if self.uncounted_ops:
+            names = ", ".join(self.uncounted_ops)
+            sentence = f"the file does not show the work of {names}, so macs is a lower bound"
+            notes.append(Notice("uncounted_ops", sentence, operators=self.uncounted_ops))
+        if not self.shapes_certain and not self.open_inputs:
+            notes.append(Notice("unknown_sizes", self._unknown_sizes()))
         if self.unread_table_bytes > _NOTABLE_SHARE * self.totals["byte_access_proxy"]:
-            notes.append(
+            sentence = (
                 "byte_access_proxy counts an embedding table whole, as its definition asks, but "
                 f"one invocation leaves {self.unread_table_bytes:,} of its bytes unread"
             )
-        return notes + open_inputs
+            notes.append(Notice("unread_table", sentence, unread_bytes=self.unread_table_bytes))
+        for port in self.open_inputs:
+            sentence = (
+                f"input {port.name} leaves more than its batch open, and is counted at the stored "
+                f"shape {','.join(map(str, port.shape))}. Give the real one with --shape"
+            )
+            notes.append(Notice("open_shape", sentence, input=port.name))
+        return notes
 
     def _unknown_sizes(self) -> str:
         first = next(step.operator for step in self.steps if not step.shapes_known)
@@ -112,7 +145,8 @@ class Profile(NamedTuple):
         return [step._asdict() for step in self.steps]
 
 
-class LoadedModel(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class LoadedModel:
     """A file read once, for all that price or check it. It keeps the file open: hold it briefly."""
 
     graph: Model
