@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opjoule.common.units import si_text, stated_unit
+from opjoule.common.units import si_text
+from opjoule.tabular.units import stated_unit
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ import pandas as pd
 from opjoule.analysis.evidence import DESCRIPTION, OUTCOMES, PREDICTORS, UNIT
 from opjoule.common.cells import readings
 from opjoule.common.errors import OpjouleError
-from opjoule.common.units import column_scale, is_spoiled, scale_of, stated_unit
 from opjoule.tabular.table import UserTable, Where, column_name, read_user_table
+from opjoule.tabular.units import column_scale, is_spoiled, scale_of, stated_unit
 
 MAX_BYTES = 20_000_000
 MAX_LINES = 200_000
@@ -77,6 +77,7 @@ def open_table(
     predictors: Sequence[str],
     units: Mapping[str, str] | None = None,
     where: Where | None = None,
+    needs_family: bool = True,
 ) -> Columns:
     """`names` maps our names to the table's. A column that it names is read as nothing else."""
     names = {_plain(ours): column_name(theirs) for ours, theirs in names.items()}
@@ -99,7 +100,7 @@ def open_table(
         raise OpjouleError(
             f"{path} has more than {MAX_LINES:,} lines. Split it, or give each model one row."
         )
-    theirs = _match(table, names, units)
+    theirs = _match(table, names, units, needs_family)
     if unused := units.keys() - {_kind(ours) for ours in theirs if ours in _QUANTITIES}:
         raise OpjouleError(
             f"--unit {min(unused)}=...: {path} has no such quantity. Put opjoule's name for the "
@@ -119,7 +120,9 @@ def open_table(
     return columns
 
 
-def _match(table: UserTable, names: dict[str, str], units: Mapping[str, str]) -> dict[str, str]:
+def _match(
+    table: UserTable, names: dict[str, str], units: Mapping[str, str], needs_family: bool
+) -> dict[str, str]:
     """The table's column for each of our names."""
     path, found = table.path, f"Line {table.header_line} has {', '.join(table.headings)}."
     if absent := [theirs for theirs in names.values() if theirs not in table.columns]:
@@ -147,7 +150,7 @@ def _match(table: UserTable, names: dict[str, str], units: Mapping[str, str]) ->
     if "file" in theirs and not _names_models(table, theirs, "file" in names):
         del theirs["file"]
     for choices in [["family"]] if "file" in theirs else counted:
-        if not theirs.keys() & choices:
+        if not theirs.keys() & choices and (needs_family or choices != ["family"]):
             raise OpjouleError(
                 f"{path} has no column {' or '.join(choices)}. {found} Add one, or say which "
                 f"column holds it, as in --column {choices[0]}=ITS_NAME."

@@ -51,6 +51,7 @@ def read_tables(
     units: Mapping[str, str] | None = None,
     where: Where | None = None,
     pool: Collection[str] = (),
+    needs_family: bool = True,
 ) -> list[Evidence]:
     """The measured rows, then the simulated ones, as far as there are any.
 
@@ -59,7 +60,10 @@ def read_tables(
     split them. A `file` column gives the operators, and each model's `path` and `sha256`.
     """
     reading = _Reading()
-    opened = [open_table(Path(path), names or {}, predictors, units, where) for path in paths]
+    opened = [
+        open_table(Path(path), names or {}, predictors, units, where, needs_family)
+        for path in paths
+    ]
     tables = {sha256_file(each.table.path): each for each in opened}  # a copy adds nothing
     paths = [each.table.path for each in tables.values()]
     # Files of one name, such as pi/results.csv and esp/results.csv, are told apart by folder.
@@ -215,6 +219,8 @@ def _labels(columns: Columns, default_rig: str) -> pd.DataFrame:
     rows = pd.DataFrame({label: columns.text(label) for label in LABELS})
     joined = rows["precision"].str.lower().str.replace(_APART, r"\1", regex=True)
     rows["precision"] = joined.replace(_PRECISIONS)
+    if "family" not in columns:
+        rows["family"] = columns.text("model" if "model" in columns else "file")
     rows["role"] = rows["role"].str.lower()
     for label, default in {"rig": default_rig, "precision": "unspecified", "task": "any"}.items():
         rows[label] = rows[label].replace("", default if label not in columns else "unspecified")

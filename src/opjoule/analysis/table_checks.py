@@ -15,7 +15,8 @@ from opjoule.analysis.evidence import OUTCOMES, UNIT
 from opjoule.common.arrays import Floats
 from opjoule.common.errors import OpjouleError
 from opjoule.common.options import counts_repeats, how_to_split
-from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, si_text, stated_unit
+from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, si_text
+from opjoule.tabular.units import stated_unit
 
 _MOST_GROUPS = 40
 _MOST_SETTINGS = 4  # a column with more numbers than this describes the models

@@ -17,8 +17,8 @@ import pandas as pd
 from opjoule.common.cells import decimal_marks, in_ascii_forms, readings, split_unit, unguard
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import refuse_if_larger
-from opjoule.common.units import scale_of
 from opjoule.tabular.rows import chosen_rows
+from opjoule.tabular.units import scale_of
 
 MAX_TABLE_BYTES = 100_000_000
 _HEADER_LINES = 200  # how far down the header may stand

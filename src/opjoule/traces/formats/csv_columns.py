@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from opjoule.common.cells import readings
 from opjoule.common.errors import OpjouleError
-from opjoule.common.units import UnreadableUnit, column_scale, scale_of
 from opjoule.tabular.table import UserTable, column_name
+from opjoule.tabular.units import UnreadableUnit, column_scale, scale_of
 from opjoule.traces.formats.csv_clock import clock_parser as clock_parser
 from opjoule.traces.formats.headings import (
     SI_UNITS,

@@ -10,9 +10,9 @@ import pandas as pd
 
 from opjoule.common.cells import readings
 from opjoule.common.errors import OpjouleError
-from opjoule.common.units import scale_of
 from opjoule.tabular.rows import cut_from
 from opjoule.tabular.table import UserTable, as_text, column_name
+from opjoule.tabular.units import scale_of
 from opjoule.traces.formats.csv_clock import clock_parser, date_position
 from opjoule.traces.formats.csv_columns import Column
 from opjoule.traces.formats.headings import COUNTED

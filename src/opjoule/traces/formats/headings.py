@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from opjoule.common.units import is_spoiled, scale_of, stated_unit
+from opjoule.tabular.units import is_spoiled, scale_of, stated_unit
 
 SI_UNITS = {"time": "s", "power": "W", "current": "A", "voltage": "V"}
 COUNTED = {"energy": ("power", "J"), "charge": ("current", "C")}  # what each sums, and its unit
