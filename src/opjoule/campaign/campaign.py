@@ -28,7 +28,6 @@ from opjoule.campaign.sitting import Sitting, choose, to_extend
 from opjoule.campaign.trial import Bench
 from opjoule.common.errors import OpjouleError
 from opjoule.records.campaign import (
-    COLUMNS,
     MANIFEST,
     Campaign,
     Manifest,
@@ -40,6 +39,7 @@ from opjoule.records.freeze import Freeze
 from opjoule.records.identity import differences
 from opjoule.records.lock import writing_campaign
 from opjoule.records.register import Register, write_manifest
+from opjoule.records.tables import COLUMNS
 
 logger = logging.getLogger(__name__)
 

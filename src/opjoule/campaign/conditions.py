@@ -15,6 +15,7 @@ from opjoule.common.files import sha256_file, sha256_json
 from opjoule.graph.calibration import write_calibration_graphs
 from opjoule.graph.profile import Profile, profile_file
 from opjoule.records.freeze import RUNTIMES, Freeze, artifact_name
+from opjoule.records.identity import shapes_cell
 
 _ANOTHER = "Make the freeze again, or ask for another copy."
 
@@ -47,6 +48,10 @@ class Condition:
     @property
     def path(self) -> Path:
         return self.profile.path
+
+    @property
+    def shapes(self) -> str:
+        return shapes_cell(self.profile.key())
 
     @property
     def bank_key(self) -> str:

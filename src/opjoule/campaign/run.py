@@ -33,18 +33,19 @@ class Run:
     def finish(self) -> None:
         done = sum(map(len, self._register.ran.values()))
         label = self._rig.name + " (simulated)" * self._rig.simulated
-        progress = Progress(label, done + self._left(), done)
+        total = done + self._left()
+        progress = Progress(label, total, done)
         verb = f"Resuming after {_trials_text(done)}" if done else "Starting"
-        left = _trials_text(progress.total - done)
+        left = _trials_text(total - done)
         logger.info(f"{verb}: {left} to run on {label}, in {self._folder}")
         for repetition in self._repetitions:
             while queue := self._queue(repetition):
                 for trials in self._trials(queue):
                     valid = [self._record(repetition, *each) for each in trials.items()]
                     self._stop_if_hopeless([*trials.values()][-1])
-                    if not all(valid):
-                        progress.total = progress.done + len(trials) + self._left()
-                    progress.advance(f"repetition {repetition}, {[*trials][-1]}", len(trials))
+                    # A trial that will be tried again is no progress, and a refused model is more.
+                    steps = len(trials) if all(valid) else total - self._left() - progress.done
+                    progress.advance(f"repetition {repetition}, {[*trials][-1]}", steps)
         self._account_for_unloaded()
         self._register.finish()
 

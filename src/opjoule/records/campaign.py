@@ -1,9 +1,9 @@
 """A campaign: one folder that holds all that one rig measured, and what it takes to redo the sums.
 
 campaign.json    the manifest: rig, software, schedule, hashes
-models.csv       a row per condition, with its predictors
-operators.csv    a row per operator of each condition
-suitability.csv  whether each condition deployed, and if not, why
+models.csv       a row per file, with its key and its predictors
+operators.csv    a row per operator of each file
+suitability.csv  whether each file deployed, and if not, why
 trials.csv       the register: a row per trial, in the order that they ran
 shams.csv        the same for trials with no inference
 traces/          a metered trial's samples
@@ -26,19 +26,21 @@ from pydantic import AfterValidator, Field
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Settings
 from opjoule.records.freeze import Pair, artifact_name
-from opjoule.records.identity import format1_identity
-from opjoule.records.tables import COLUMNS as COLUMNS
-from opjoule.records.tables import GROWING, Table, read_table
+from opjoule.records.migrate import FORMAT_VERSION, read_campaign_manifest
+from opjoule.records.tables import (
+    COLUMNS,  # noqa: F401  # MOVED
+    GROWING,
+    Table,
+    read_table,
+)
 from opjoule.records.traces import is_whole_trace, read_trace
 from opjoule.records.untrusted import PlainName, is_plain_name, refuse_links
-from opjoule.records.versions import read_manifest
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
 MANIFEST = "campaign.json"
 TOP_UPS = "top-ups"
-SHAM = "sham"  # in a schedule, where every condition's name has a dot
+SHAM = "sham"  # in a schedule, where every file's name has a dot
 LAYER = "layer"  # the role of a layer that is measured alone, and of an empty call beside it
 NEVER_LOADED = "never_loaded"  # a suitability reason that, unlike the rest, may be the rig's fault
 
@@ -66,6 +68,8 @@ class Manifest(Settings):
     # With the rig's name, all that makes it this rig and no other.
     identity: dict[str, str | bool | int | float] = Field(default_factory=dict)
     simulated: bool
+    # What a simulator's costs followed. Campaigns that differ in this are never pooled.
+    planted_by: Literal["file", "name"] = Field("file", exclude=True)
     metered: bool
     # What `latency_s` is: a window's mean, or the steady estimate. The two are never pooled.
     latency_method: Literal["mean", "steady"] = "mean"
@@ -76,7 +80,7 @@ class Manifest(Settings):
     resumed_by: list[str] = Field(default_factory=list)  # later versions of opjoule
     git_commit: str | None = None  # of its study when it began, ending in -dirty if edited
     seed: int
-    order_seed: int | None = None  # of the schedule; in format 1 that was `seed`
+    order_seed: int | None = None  # of the schedule
     schedule: list[list[str]]  # for each repetition, "<model>.<precision>" or SHAM in order
     started_utc: Time
     # Its start, or just after the latest campaign beside it if the clock had been set back.
@@ -93,10 +97,6 @@ class Manifest(Settings):
     validity: dict[str, Any]
     waivers: dict[str, str]
     standin: bool
-
-
-def _from_format_1(manifest: dict[str, Any]) -> dict[str, Any]:
-    return {"identity": format1_identity(manifest), "order_seed": manifest["seed"]} | manifest
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ class Campaign:
 
     @cached_property
     def repeated(self) -> pd.Series:
-        """Marks the stored trials that repeat a valid one, as two writers of format 1 could."""
+        """Marks the stored trials that repeat a valid one, as two commands at once could leave."""
         rows = self.stored("trials").rows
         return rows.duplicated(["repetition", "model", "precision", "status"]) & (
             rows["status"] == "ok"
@@ -264,8 +264,7 @@ def open_campaign(folder: str | os.PathLike[str]) -> Campaign:
             "`opjoule measure` wrote."
         )
     refuse_links(folder)
-    stored = read_manifest(path, FORMAT_VERSION, [_from_format_1])
-    return Campaign(folder, Manifest.parse(stored, str(path)))
+    return Campaign(folder, Manifest.parse(read_campaign_manifest(path), str(path)))
 
 
 def find_campaigns(folder: str | os.PathLike[str]) -> list[Path]:

@@ -9,10 +9,9 @@ from typing import Any, Literal
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_file, sha256_json, write_json
 from opjoule.common.settings import Settings
+from opjoule.records.migrate import FORMAT_VERSION, freeze_format, read_manifest
 from opjoule.records.untrusted import InnerPath, PlainName, refuse_links
-from opjoule.records.versions import read_manifest
 
-FORMAT_VERSION = 2  # adds other precisions, and an artifact's `inputs` and `replicate_of`
 MANIFEST = "manifest.json"
 PREDICTORS = "predictors.csv"
 
@@ -89,7 +88,7 @@ class Freeze:
     @property
     def id(self) -> str:
         """From the stored text, so that it stays the same when later formats add defaults."""
-        return sha256_json(read_manifest(self.folder / MANIFEST, FORMAT_VERSION))[:16]
+        return sha256_json(read_manifest(self.folder / MANIFEST))[:16]
 
     def verify(self) -> None:
         refuse_links(self.folder)
@@ -130,22 +129,14 @@ def linked_edit_advice(path: Path) -> str:
 
 
 def seal_freeze(folder: Path, **contents: Any) -> Freeze:
-    """Hash every file in `folder` and write the manifest, with `contents` as its other fields.
-
-    A freeze that format 1 can hold is written in it, so that it keeps its id in every release.
-    """
+    """Hash every file in `folder` and write the manifest, with `contents` as its other fields."""
     files = sorted(p for p in folder.rglob("*") if p.is_file() and p != folder / MANIFEST)
     hashes = {path.relative_to(folder).as_posix(): sha256_file(path) for path in files}
     manifest = Manifest(sha256=hashes, **contents)
     artifacts = [each.model_dump(exclude_defaults=True) for each in manifest.artifacts]
-    if all(_fits_format_1(each) for each in artifacts):
-        manifest = manifest.model_copy(update={"format_version": 1})
+    manifest = manifest.model_copy(update={"format_version": freeze_format(artifacts)})
     write_json(folder / MANIFEST, manifest.model_dump(mode="json") | {"artifacts": artifacts})
     return Freeze(folder, manifest)
-
-
-def _fits_format_1(artifact: dict[str, Any]) -> bool:
-    return artifact["precision"] in PRECISIONS and not artifact.keys() & {"inputs", "replicate_of"}
 
 
 def open_freeze(folder: str | os.PathLike[str]) -> Freeze:
@@ -158,6 +149,6 @@ def open_freeze(folder: str | os.PathLike[str]) -> Freeze:
             "with `dvc pull freeze`."
         )
     refuse_links(folder)  # before the manifest is read, which may be one
-    freeze = Freeze(folder, Manifest.parse(read_manifest(path, FORMAT_VERSION), str(path)))
+    freeze = Freeze(folder, Manifest.parse(read_manifest(path), str(path)))
     freeze.verify()
     return freeze

@@ -1,25 +1,20 @@
-"""What makes a rig the same rig: its physical settings, its machine and its kernels.
+"""When two campaigns measured the same thing: the same rig, and the same model.
 
-Campaigns pool when their rigs have one name and one identity. A key without a value is left out,
-so a new setting whose default is None keeps old and new campaigns together.
+A rig is its physical settings, its machine and its kernels. Campaigns pool when their rigs have one
+name and one identity. A key without a value is left out, so a new setting whose default is None
+keeps old and new campaigns together. A model is its file, at a signature and input shapes.
 """
 
+import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-Identity = dict[str, str | int | float | bool]
+from opjoule.common.files import sha256_json
+from opjoule.graph.file import ModelKey
 
-# Format 1 stored every setting and no marks. These were physical, by the part that had them.
-_FORMAT_1_RIG = ("target", "meter", "board", "inference_core", "frequency_hz")
-_FORMAT_1_PARTS = {
-    "serial": ("arena_in", "weights_in", "inputs_in", "arena_bytes"),
-    "ina226": ("logger_core", "poll_s", "shunt_ohm"),
-    "nano": ("shunt_ohm",),
-    "powercap": ("logger_core", "poll_s", "sensor"),
-    "hwmon": ("logger_core", "poll_s", "sensor", "shunt_ohm"),
-    "linux": ("governor",),
-    "pi": ("governor",),
-}
+Identity = dict[str, str | int | float | bool]
+STORED_SHAPES = "stored"  # in the column `shapes`, for a file that was not resized
 
 # A label prefers the keys that come first here. Any other key is written with its value.
 _WORDS: dict[str, Callable[[Any], str]] = {
@@ -47,17 +42,26 @@ def rig_identity(
     return {key: value for key, value in facts.items() if value is not None}
 
 
-def format1_identity(manifest: Mapping[str, Any]) -> Identity:
-    """From the settings themselves, which hold whatever the preset was at the time."""
-    settings = manifest["rig_settings"]
-    keys = list(_FORMAT_1_RIG)
-    for kind in ("target", "meter", "board"):
-        keys += _FORMAT_1_PARTS.get(settings.get(kind), ())
-    physical = {key: settings.get(key) for key in keys} | {"threads": 1, "timing": "mean"}
-    for key, value in (settings.get("sim") or {}).items():
-        if key not in ("fault", "fault_trials"):
-            physical[f"sim.{key}"] = value
-    return rig_identity(physical, manifest["machine"], manifest["software"])
+def file_digest(sha256: str, bank_sha256: str) -> str:
+    """Stands for one file with its examples, in a campaign's `files`."""
+    return sha256_json([sha256, bank_sha256])[:16]
+
+
+def shapes_cell(key: ModelKey) -> str:
+    return json.dumps(key.shapes, separators=(",", ":")) if key.shapes else STORED_SHAPES
+
+
+def measured_key(row: Mapping[str, Any]) -> ModelKey | None:
+    """What a row of models.csv was measured as, to compare with `Profile.key()`.
+
+    None where its shapes were not recorded. A campaign always runs the first signature.
+    """
+    if (cell := row.get("shapes")) == STORED_SHAPES:
+        return ModelKey(row["sha256"])
+    with suppress(TypeError, ValueError, OverflowError):
+        shapes = tuple(tuple(map(int, shape)) for shape in json.loads(cell or ""))
+        return ModelKey(row["sha256"], shapes=shapes)
+    return None
 
 
 def differences(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
@@ -105,3 +109,9 @@ def _shown(value: Any) -> str:
     if value is None:
         return "not set"
     return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def format1_identity(manifest: Mapping[str, Any]) -> Identity:  # MOVED to records.migrate
+    from opjoule.records import migrate
+
+    return migrate.format1_identity(manifest)

@@ -1,10 +1,10 @@
 """Locks that the system lets go of if their holder is killed."""
 
-import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sync_folder
@@ -14,33 +14,21 @@ LOCK = ".lock"  # in a campaign's folder
 
 @contextmanager
 def held(path: Path, if_busy: str) -> Iterator[None]:
-    """Not filelock, which refuses another user's file: `sudo` often follows a plain `doctor`."""
-    with suppress(FileExistsError):
-        path.touch(exist_ok=False)
-        with suppress(PermissionError):  # as on a FAT memory stick
-            path.chmod(0o644)
-    with path.open("r+" if os.access(path, os.W_OK) else "r") as lock:  # NFS wants it writable
-        try:
-            _take(lock.fileno())
-        except (BlockingIOError, PermissionError):
-            raise OpjouleError(f"{if_busy} Wait for that one to finish, or stop it.") from None
-        except ImportError:
-            raise OpjouleError(
-                "This system has no file locks, so two commands could spoil each other's "
-                "measurements. Measure on Linux, macOS or Windows."
-            ) from None
+    """Hold the lock at `path`. Any user may take it next, as `sudo` often follows a plain run."""
+    lock = FileLock(path, timeout=0, mode=0o666)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise OpjouleError(f"{if_busy} Wait for that one to finish, or stop it.") from None
+    except PermissionError:
+        raise OpjouleError(
+            f"You may not take the lock {path}. If no other opjoule command is running, delete "
+            "it as its owner, and check that you may write to its folder."
+        ) from None
+    try:
         yield
-
-
-def _take(descriptor: int) -> None:
-    if sys.platform == "win32":
-        import msvcrt
-
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-    else:
-        import fcntl
-
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    finally:
+        lock.release()
 
 
 @contextmanager

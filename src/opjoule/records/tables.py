@@ -9,9 +9,11 @@ import pandas as pd
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.tables import read_own_table
+from opjoule.records.migrate import LATER_COLUMNS, upgrade_table
 from opjoule.records.untrusted import is_plain_name
 
 # fmt: off
+# A new column goes into migrate.LATER_COLUMNS too.
 # A flag stands last, so that a row which was cut off anywhere can be told from a whole one.
 _PROTOCOL = (
     "active_s", "idle_s", "net_power_w", "active_power_w", "idle_power_w", "voltage_v",
@@ -24,7 +26,8 @@ _PROTOCOL = (
 COLUMNS = {
     "models": (
         "model", "family", "architecture", "task", "role", "precision", "standin", "sha256",
-        "bank_sha256", "replicate_of", "layer_of", "layer_step", "layer_name", "layer_inputs",
+        "shapes", "bank_sha256", "replicate_of", "layer_of", "layer_step", "layer_name",
+        "layer_inputs",
     ),
     "operators": ("model", "precision"),
     "suitability": ("model", "precision", "deployed", "reason", "detail", "arena_bytes"),
@@ -35,15 +38,6 @@ COLUMNS = {
         "placement", *_PROTOCOL,
     ),
     "shams": ("repetition", "order", "rig", *_PROTOCOL),
-}
-# A column that is added after format 1 goes here too, and reads as missing where it is absent.
-_OPTIONAL = {
-    "mean_latency_s", "bursts", "load", "delegated_share", "replicate_of", "layer_of",
-    "layer_step", "layer_name", "layer_inputs", "quiet_bursts",
-}
-# What format 1 meant by leaving out these columns of operators.csv.
-_OPERATOR_DEFAULTS = {
-    "repeats": 1, "unread_parameter_bytes": 0, "unread_input_bytes": 0, "shapes_known": True,
 }
 _FLAGS = {
     "standin", "counted", "shapes_known", "deployed", "below_detection", "throttled", "simulated",
@@ -84,12 +78,10 @@ def read_table(path: Path, *, required: bool) -> Table:
         raise OpjouleError(f"{path} is cut off. {_RESTORE}")
     table = read_own_table(path, whole) if whole else pd.DataFrame(columns=columns)
     absent = [column for column in columns if column not in table]
-    if needed := [column for column in absent if column not in _OPTIONAL]:
+    if needed := [column for column in absent if column not in LATER_COLUMNS]:
         raise OpjouleError(f"{path} has no column {needed[0]}. {_RESTORE}")
     rows = _checked(table, path).reindex(columns=[*table, *absent])
-    if path.stem == "operators":
-        rows = rows.assign(**{k: v for k, v in _OPERATOR_DEFAULTS.items() if k not in rows})
-    return Table(rows, torn)
+    return Table(upgrade_table(path.stem, rows), torn)
 
 
 def _whole_rows(content: bytes) -> bytes:
