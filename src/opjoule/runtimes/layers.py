@@ -16,6 +16,9 @@ COLUMNS = ("step", "repeats", "operator", "inputs", "outputs", "options")
 # Operator -> the input that holds its data, where that is not the first
 _DATA_INPUT = {"SPLIT": 1, "TRANSPOSE_CONV": 2, "ASSIGN_VARIABLE": 1}
 _WITH_WEIGHTS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+REDUCTIONS = ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN")
+# Their loops depend on the values of a constant: axes, paddings or strides.
+_WITH_VALUES = (*REDUCTIONS, "PAD", "PADV2", "SPLIT", "STRIDED_SLICE", "TRANSPOSE")
 _OPERAND = re.compile(r"(\w+)\[([\dx]*)\](c?)(?:=([-\d ]+))?")
 
 
@@ -133,15 +136,20 @@ def layers_of(model: LoadedModel) -> list[Layer]:
 
 
 def layer_of(operator: Operator, step: int = 0, repeats: int = 1) -> Layer:
-    inputs = tuple([tensor and _operand(tensor) for tensor in operator.inputs])
+    operand = _with_values if operator.name in _WITH_VALUES else _operand
+    inputs = tuple([tensor and operand(tensor) for tensor in operator.inputs])
     outputs = tuple([_operand(tensor) for tensor in operator.outputs])
     options = {"custom": True} if operator.custom else _options(operator)
     return Layer(operator.name, inputs, outputs, step, repeats, **options)
 
 
 def _operand(tensor: Tensor) -> Operand:
-    if tensor.values is None or not tensor.constant or tensor.dtype != "int32":
-        return Operand(tensor.dtype, tensor.shape, tensor.constant)
+    return Operand(tensor.stored_as.dtype, tensor.shape, tensor.constant)
+
+
+def _with_values(tensor: Tensor) -> Operand:
+    if tensor.values is None or not tensor.constant or tensor.dtype not in ("int32", "int64"):
+        return _operand(tensor)
     return Operand(tensor.dtype, tensor.shape, True, tuple(tensor.values.ravel().tolist()))
 
 

@@ -1,0 +1,1 @@
+"""CMSIS-NN, Arm's kernels for TFLite Micro on a Cortex-M."""

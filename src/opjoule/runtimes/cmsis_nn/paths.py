@@ -1,0 +1,301 @@
+"""The kernel that CMSIS-NN runs for a layer, and the trips of that kernel's loops.
+
+This follows CMSIS-NN's wrappers at commit 4ab83cc3, as TFLite Micro calls them at 90b983c2.
+`dsp` says whether the core has the DSP extension, as a Cortex-M4 does and an M0+ does not.
+"""
+
+from collections.abc import Callable
+from math import ceil, prod
+
+from opjoule.runtimes.layers import Layer
+from opjoule.runtimes.tflm import kernels as reference
+from opjoule.runtimes.work import Amounts, Sliding, Work, added, copies, dense_sizes, loop, nested
+
+_REVERSED_ABOVE_CHANNELS = 16  # REVERSE_TCOL_EFFICIENT_THRESHOLD
+_MAX_32_BIT_DEPTH = 512  # MAX_COL_COUNT: a deeper INT16 sum goes on in 64 bits
+
+
+def work(layer: Layer, dsp: bool) -> Work | None:
+    if not (name := kernel(layer, dsp)):
+        return reference.work(layer)
+    caveat = reference.unpacking(layer)
+    if layer.operator == "CONV_2D" and _groups(layer) > 1:
+        caveat = "no grouped convolution was emulated"
+    return Work(name, _LOOPS[name](layer, dsp), _passes(layer, name), caveat)
+
+
+def kernel(layer: Layer, dsp: bool) -> str:
+    """The function of CMSIS-NN that does a layer's work, or "" if reference code does."""
+    if layer.custom or reference.is_hybrid(layer):
+        return ""
+    match layer.operator, layer.data.dtype:
+        case "CONV_2D", "int8":
+            if layer.window != (1, 1) or layer.dilation != (1, 1) or _groups(layer) > 1:
+                return "arm_convolve_s8"  # arm_convolve_1_x_n_s8 also ends here, without Helium
+            return "arm_convolve_1x1_s8_fast" if layer.stride == (1, 1) else "arm_convolve_1x1_s8"
+        case "DEPTHWISE_CONV_2D", "int8":
+            return _depthwise_kernel(Sliding.of(layer), dsp)
+        case "FULLY_CONNECTED", "int8":
+            if len(layer.output.shape) > 2 and layer.operand(1).shape[-1] % 4 == 0:
+                return "arm_convolve_1x1_s8_fast"
+            return f"arm_fully_connected{'_per_channel' * layer.per_channel}_s8"
+        case "TRANSPOSE_CONV", "int8":
+            reverse = max(layer.stride) <= 2 and layer.data.shape[3] > _REVERSED_ABOVE_CHANNELS
+            return f"arm_transpose_conv_s8{'_reversed' * reverse}"
+        case "ADD" | "MUL", _ if reference.broadcasts(layer):
+            return ""
+        case operator, dtype:
+            return _ONLY_KERNEL.get((operator, dtype), "")
+    return ""
+
+
+def _depthwise_kernel(conv: Sliding, dsp: bool) -> str:
+    if conv.batch == 1 and not conv.dilated:
+        if conv.multiplier == 1 and conv.is_3x3:
+            return "arm_depthwise_conv_3x3_s8"
+        if conv.multiplier == 1 and dsp:
+            return "arm_depthwise_conv_s8_opt"
+        if conv.multiplier % 4 == 0:
+            return "depthwise_conv_s8_mult_4"
+    return "arm_depthwise_conv_s8"
+
+
+def _groups(layer: Layer) -> int:
+    return layer.data.shape[3] // layer.operand(1).shape[3]
+
+
+def _passes(layer: Layer, name: str) -> int:
+    """A 1×1 kernel keeps two filters while it goes over the image. The others go over them all."""
+    rows = prod(layer.output.shape[:-1])
+    if name == "arm_convolve_1x1_s8_fast":
+        return 1
+    if name == "arm_convolve_1x1_s8":
+        return prod(layer.output.shape[:2])
+    if layer.operator == "CONV_2D":
+        return ceil(rows / 2)
+    return reference.passes(layer)
+
+
+def _pointwise(layer: Layer, _: bool) -> Amounts:
+    """arm_nn_mat_mult_nt_t_s8, in tiles of two rows by two filters. A stride makes a call a row."""
+    filters, depth = layer.operand(1).shape[0], layer.operand(1).shape[-1]
+    calls = 1 if layer.stride == (1, 1) else prod(layer.output.shape[:2])
+    rows, pairs = layer.output.elements // filters // calls, calls * (filters // 2)
+    return {
+        "product": calls,
+        **loop("weight_sums", pairs, depth, 1),
+        **loop("tile", pairs * (rows // 2), depth, 16, 4, 1),
+        **loop("odd_row", pairs * (rows % 2), depth, 16, 4, 1),
+        **loop("odd_filter", calls * (filters % 2) * rows, depth, 1),
+    }
+
+
+def _gathered(layer: Layer, _: bool) -> Amounts:
+    """Each window is copied into a column, and two columns are multiplied by two filters."""
+    conv, groups = Sliding.of(layer), _groups(layer)
+    channels, filters = conv.channels // groups, conv.filters // groups
+    depth, images = conv.taps * channels, conv.batch * groups
+    pairs, odd = (images * part for part in divmod(conv.places // conv.batch, 2))
+    tap_bytes = layer.data.bytes // conv.pixels // groups
+    tiles, slow = pairs * (filters // 2), 0
+    if layer.data.dtype == "int16":
+        depth, slow = min(depth, _MAX_32_BIT_DEPTH), max(depth - _MAX_32_BIT_DEPTH, 0)
+    return {
+        "window_row": groups * conv.places * conv.rows.kernel,
+        **copies("copy", groups * conv.taps_inside, tap_bytes),
+        **copies("fill", groups * (conv.places * conv.taps - conv.taps_inside), tap_bytes),
+        **loop("column", groups * conv.places, depth, 4, 1),
+        "column_pair": pairs,
+        **loop("tile", tiles, depth, 4, 1),
+        **loop("odd_filter", pairs * (filters % 2), depth, 4, 1),
+        **loop("odd_column", odd * filters, depth + slow, 4, 1),
+        "mac_in_64_bits": 2 * pairs * filters * slow,
+    }
+
+
+def _depthwise_3x3(layer: Layer, _: bool) -> Amounts:
+    conv = Sliding.of(layer)
+    quads, left = divmod(conv.channels, 4)
+    unaligned = quads * conv.taps_inside * bool(left)
+    loops = {**conv.clipped("quad", quads), **conv.clipped("single", left)}
+    return {"place": conv.places, **loops, "unaligned_tap": unaligned}
+
+
+def _depthwise_widened(layer: Layer, _: bool) -> Amounts:
+    """Each window is widened to 16 bits. Four channels at once then take its taps in twos."""
+    conv = Sliding.of(layer)
+    quads, left = divmod(conv.channels, 4)
+    padding = conv.places * conv.taps - conv.taps_inside
+    return {
+        "place": conv.places,
+        "window_row": conv.rows_inside,
+        **loop("widen", conv.taps_inside, conv.channels, 4, 1),
+        "fill": conv.rows_inside * conv.columns.kernel - conv.taps_inside,
+        "fill_value": padding * conv.channels,
+        **loop("quad", conv.places * quads, conv.taps, 2, 1),
+        **loop("single", conv.places * left, conv.taps, 1),
+        "unaligned_tap": conv.places * quads * conv.taps * bool(left),
+    }
+
+
+def _depthwise_in_fours(layer: Layer, _: bool) -> Amounts:
+    conv = Sliding.of(layer)
+    quads = conv.clipped("quad", conv.filters // 4)
+    return {"place": conv.places, "channel": conv.places * conv.channels, **quads}
+
+
+def _depthwise_plain(layer: Layer, _: bool) -> Amounts:
+    """A dilated window's bounds take two divisions for each axis."""
+    conv = Sliding.of(layer)
+    dilated_axes = (conv.rows.dilation > 1) + (conv.columns.dilation > 1)
+    return {
+        "place": conv.places,
+        "channel": conv.places * conv.channels,
+        **conv.clipped("output", conv.filters),
+        "dilated_axis": conv.places * conv.filters * dilated_axes,
+    }
+
+
+def _rows_by_matrix(rows: int, units: int, depth: int, together: int) -> Amounts:
+    """arm_nn_vec_mat_mult_t, which works out several outputs `together` and the rest singly."""
+    groups, left = divmod(units, together)
+    return {
+        "row": rows,
+        **loop("group", rows * groups, depth, 4, 1),
+        **loop("single", rows * left, depth, 4, 1),
+        "unaligned_mac": rows * units * depth * bool(depth % 4),
+    }
+
+
+def _dense(layer: Layer, dsp: bool) -> Amounts:
+    return _rows_by_matrix(*dense_sizes(layer), 2 if dsp else 3)
+
+
+def _dense_16(layer: Layer, _: bool) -> Amounts:
+    rows, units, depth = dense_sizes(layer)
+    slow = max(depth - _MAX_32_BIT_DEPTH, 0)
+    return {**_rows_by_matrix(rows, units, depth - slow, 2), "mac_in_64_bits": rows * units * slow}
+
+
+def _batch_matmul(layer: Layer, dsp: bool) -> Amounts:
+    *rows, units = layer.output.shape
+    product = _rows_by_matrix(prod(rows), units, reference.matmul_depth(layer), 2 if dsp else 3)
+    return {**product, **reference.matmul_transposes(layer)}
+
+
+def _lstm(layer: Layer, _: bool) -> Amounts:
+    """Each of four gates multiplies the input, and from the second step on the last output."""
+    *rows, units = layer.output.shape
+    steps = prod(rows)
+    gates = (
+        loop("gate", 4 * steps * units, layer.data.shape[-1], 4, 1),
+        loop("gate", 4 * (steps - rows[0]) * units, units, 4, 1),
+    )
+    return added({"step": steps, "unit": steps * units}, *gates)
+
+
+def _transposed_by_rows(layer: Layer, _: bool) -> Amounts:
+    conv = reference.transposed(layer)
+    return {
+        "output": layer.output.elements,
+        "filter": conv.places * conv.channels,
+        **loop("tap", conv.places * conv.channels * conv.taps, conv.filters, 4, 1),
+    }
+
+
+def _transposed_as_convolution(layer: Layer, _: bool) -> Amounts:
+    """The filter is reversed, and slides over the input with zeros between its values."""
+    conv = reference.transposed(layer)
+    return {
+        "weight": layer.operand(1).elements,
+        "tap": conv.pixels * conv.taps,
+        **loop("output", layer.output.elements, conv.taps * conv.filters, 1),
+        "window_value": conv.pixels * conv.taps * conv.filters,
+    }
+
+
+def _average_pool(layer: Layer, dsp: bool) -> Amounts:
+    pool = Sliding.of(layer)
+    if dsp:
+        return {**pool.clipped("place", 1), **pool.clipped("output", pool.channels)}
+    return {"place": pool.places, **pool.whole("output", pool.channels)}
+
+
+def _max_pool(layer: Layer, _: bool) -> Amounts:
+    """A window's first tap is copied, and each later one compared with it, a word at a time."""
+    pool = Sliding.of(layer)
+    tap_bytes = layer.data.bytes // pool.pixels
+    later_taps = pool.taps_inside - pool.places
+    return {
+        "place": pool.places,
+        "window_row": pool.rows_inside,
+        "output": layer.output.elements,
+        **loop("compare", later_taps, tap_bytes, 4, 1),
+        "unaligned_byte": pool.taps_inside * tap_bytes * bool(tap_bytes % 4),
+    }
+
+
+def _pad(layer: Layer, _: bool) -> Amounts:
+    """Whole rows are copied, or single positions if the channels are padded."""
+    shape = layer.data.shape
+    rows = prod(shape[:-2])
+    pieces = rows if shape[-1] == layer.output.shape[-1] else prod(shape[:-1])
+    return {
+        "row": rows,
+        "piece": pieces,
+        "filled": layer.output.elements - layer.data.elements,
+        "copied": layer.data.elements,
+        "unaligned_byte": layer.data.elements * bool(layer.output.shape[-1] % 4 or shape[-1] % 4),
+    }
+
+
+def _transpose(layer: Layer, _: bool) -> Amounts:
+    """A matrix has a loop of its own. For more axes, the loops follow the input's."""
+    shape = layer.data.shape
+    return nested(shape) if len(shape) > 2 else {"matrix_row": shape[0], "cell": prod(shape)}
+
+
+def _elementwise(layer: Layer, _: bool) -> Amounts:
+    return {"value": layer.output.elements}
+
+
+_Loops = Callable[[Layer, bool], Amounts]
+# (operator, type of data) -> its one kernel, where there is no choice to make, and that one's loops
+_WITHOUT_CHOICE: dict[tuple[str, str], tuple[str, _Loops]] = {
+    ("CONV_2D", "int16"): ("arm_convolve_s16", _gathered),
+    ("DEPTHWISE_CONV_2D", "int16"): ("arm_depthwise_conv_s16", _depthwise_plain),
+    ("FULLY_CONNECTED", "int16"): ("arm_fully_connected_s16", _dense_16),
+    ("BATCH_MATMUL", "int8"): ("arm_batch_matmul_s8", _batch_matmul),
+    ("BATCH_MATMUL", "int16"): ("arm_batch_matmul_s16", _batch_matmul),
+    (reference.LSTM, "int8"): ("arm_lstm_unidirectional_s8", _lstm),
+    (reference.LSTM, "int16"): ("arm_lstm_unidirectional_s16", _lstm),
+    ("SVDF", "int8"): ("arm_svdf_s8", lambda layer, _: reference.svdf(layer)),
+    ("AVERAGE_POOL_2D", "int8"): ("arm_avgpool_s8", _average_pool),
+    ("AVERAGE_POOL_2D", "int16"): ("arm_avgpool_s16", _average_pool),
+    ("MAX_POOL_2D", "int8"): ("arm_max_pool_s8", _max_pool),
+    ("MAX_POOL_2D", "int16"): ("arm_max_pool_s16", _max_pool),
+    ("SOFTMAX", "int8"): ("arm_softmax_s8", lambda layer, _: reference.softmax(layer)),
+    ("SOFTMAX", "int16"): ("arm_softmax_s16", lambda layer, _: reference.softmax(layer)),
+    ("ADD", "int8"): ("arm_elementwise_add_s8", _elementwise),
+    ("ADD", "int16"): ("arm_elementwise_add_s16", _elementwise),
+    ("MUL", "int8"): ("arm_elementwise_mul_s8", _elementwise),
+    ("MUL", "int16"): ("arm_elementwise_mul_s16", _elementwise),
+    ("PAD", "int8"): ("arm_pad_s8", _pad),
+    ("PADV2", "int8"): ("arm_pad_s8", _pad),
+    ("TRANSPOSE", "int8"): ("arm_transpose_s8", _transpose),
+}
+_ONLY_KERNEL = {key: name for key, (name, _) in _WITHOUT_CHOICE.items()}
+_LOOPS: dict[str, _Loops] = {
+    "arm_convolve_1x1_s8_fast": _pointwise,
+    "arm_convolve_1x1_s8": _pointwise,
+    "arm_convolve_s8": _gathered,
+    "arm_depthwise_conv_3x3_s8": _depthwise_3x3,
+    "arm_depthwise_conv_s8_opt": _depthwise_widened,
+    "depthwise_conv_s8_mult_4": _depthwise_in_fours,
+    "arm_depthwise_conv_s8": _depthwise_plain,
+    "arm_fully_connected_s8": _dense,
+    "arm_fully_connected_per_channel_s8": _dense,
+    "arm_transpose_conv_s8": _transposed_by_rows,
+    "arm_transpose_conv_s8_reversed": _transposed_as_convolution,
+    **dict(_WITHOUT_CHOICE.values()),
+}
