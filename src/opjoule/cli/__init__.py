@@ -14,26 +14,34 @@ from contextlib import contextmanager
 
 from opjoule import __version__
 from opjoule.common.errors import OpjouleError
+from opjoule.common.manual import page
 
-COMMANDS = {
-    "init": "start a study outside the checkout",
-    "upgrade": "bring a study that init made up to this version",
-    "profile": "count the work in .tflite files",
-    "predict": "energy and latency of unmeasured models",
-    "compare": "choose between models, by energy, memory, accuracy and battery life",
-    "boards": "list the boards whose published energy ships with opjoule",
-    "fit": "save a cost model from your own measurements",
-    "doctor": "check a rig and say how to mend it",
-    "zero": "measure a meter's electrical zero",
-    "measure": "run or resume a campaign on a rig",
-    "share": "hand a finished campaign to DVC",
-    "track": "bring MLflow up to date",
-    "integrate": "energy from another meter's export",
-    "analyze": "the study's analysis and report, for campaigns or a table",
-    "firmware": "copy out the sources of the ESP32-S3's and the Nano's firmware",
-    "train": "train the corpus ahead of dvc repro, here or on a cluster",
-    "stage": "one stage of the pipeline, as dvc repro calls it",
+_GROUPS = {
+    "choose a model, with no board at hand": {
+        "compare": "which model to take, on which board, and whether it keeps a budget",
+        "predict": "cycles, latency and energy of a model on a board, layer by layer",
+        "profile": "count a model's MACs and bytes",
+        "boards": "list the boards that opjoule can estimate",
+        "fit": "calibrate a board, or learn a cost model, from your own measurements",
+    },
+    "measure": {
+        "measure": "run or resume a campaign on a rig",
+        "doctor": "check a rig and say how to mend it",
+        "zero": "measure a meter's electrical zero",
+        "firmware": "copy out the sources of the ESP32-S3's and the Nano's firmware",
+        "integrate": "energy from another meter's export",
+    },
+    "run a study": {
+        "init": "start a study of your own",
+        "analyze": "the study's analysis and report, for campaigns or a table",
+        "share": "hand a finished campaign to DVC",
+        "track": "bring MLflow up to date, and open its UI",
+        "train": "train the corpus ahead of dvc repro, here or on a cluster",
+        "upgrade": "bring a study that init made up to this version",
+        "stage": "one stage of the pipeline, as dvc repro calls it",
+    },
 }
+COMMANDS = [name for group in _GROUPS.values() for name in group]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,10 +50,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
         with _logs_on_stderr():
-            if args.command not in ("init", "upgrade"):
-                from opjoule.study.given import warn_if_source_differs
-
-                warn_if_source_differs()
             return args.run(args) or 0
     except OpjouleError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -97,19 +101,29 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     layout = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(
         prog="opjoule",
+        usage="%(prog)s COMMAND [--help] ...",
         description="Find out when the MAC count of an edge model lies about its energy.",
-        epilog="Example:\n  opjoule profile small.tflite large.tflite",
+        epilog=_overview(),
         formatter_class=layout,
     )
     parser.add_argument("--version", action="version", version=f"opjoule {__version__}")
     commands = parser.add_subparsers(
-        title="commands", dest="command", metavar="COMMAND", required=True
+        prog="opjoule", dest="command", metavar="COMMAND", required=True, help=argparse.SUPPRESS
     )
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, formatter_class=layout)
+    for name in COMMANDS:
+        command = commands.add_parser(name, formatter_class=layout)
         if name in argv[:1]:
             module = importlib.import_module(f"{__name__}.{name}")
             command.description = module.__doc__
             command.set_defaults(run=module.run)
             module.configure(command)
     return parser.parse_args(argv or ["--help"])
+
+
+def _overview() -> str:
+    groups = [
+        "\n".join([f"{title}:", *(f"  {name:<11}{summary}" for name, summary in group.items())])
+        for title, group in _GROUPS.items()
+    ]
+    example = "Example:\n  opjoule compare small.tflite large.tflite --board esp32s3"
+    return "\n\n".join([*groups, example, f"The manual starts at {page('choose')}"])

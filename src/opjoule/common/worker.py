@@ -15,7 +15,6 @@ from typing import Any
 
 from opjoule.common.errors import OpjouleError
 
-_SOURCE_ROOT = Path(__file__).parents[2]
 _START_S = 300.0
 # Ctrl-C is for the campaign, which then ends the worker. So the worker has a group of its own.
 _OWN_GROUP: dict[str, Any] = {"process_group": 0}
@@ -57,7 +56,7 @@ class Worker:
 
     def _start(self) -> None:
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115 - it lasts as long as the process
-        search = filter(None, [str(_SOURCE_ROOT), os.environ.get("PYTHONPATH")])
+        search = [str(Path(each).absolute()) for each in sys.path]  # a user's own parts unpickle too
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
@@ -94,16 +93,16 @@ class Worker:
             process.stdin.flush()
             reply = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):  # Windows has no BrokenPipeError
-            obituary = self._obituary(process.wait())
+            cause = self._cause_of_death(process.wait())
             silence = f"gave no answer in {timeout_s:g} s"
-            raise WorkerDied(silence if overdue.is_set() else obituary) from None
+            raise WorkerDied(silence if overdue.is_set() else cause) from None
         finally:
             watchdog.cancel()
         if isinstance(reply, Exception):
             raise reply
         return reply
 
-    def _obituary(self, status: int) -> str:
+    def _cause_of_death(self, status: int) -> str:
         self._printed.seek(0)
         lines = self._printed.read().decode(errors="replace").strip().splitlines()
         last_words = "".join(f": {line}" for line in lines[-1:] if not line.startswith("INFO:"))
