@@ -1,13 +1,49 @@
-"""How a layer is priced on a microcontroller."""
+"""How a layer is priced on a microcontroller:
 
-from collections.abc import Sequence
-from math import prod
+    cycles = Σ trips of a loop × price of a trip  +  misses × cycles of a miss
+
+The runtime's dispatch (`RUNTIMES`) says which kernel runs the layer, and counts the trips of that
+kernel's loops. The prices (prices.py) are fitted on emulated runs of the real kernels. A model adds
+the interpreter's time, for the call and for each operator.
+
+Weights that outgrow a cache are fetched again. Let f(x) be the share of x bytes that a cache loses
+between two passes over them. A layer that reads its W bytes of weights n times then has
+
+    misses = f(all the model's weights) × W / line × (1 + (n − 1) × f(W))
+
+A flash accelerator is too small for that rule, and also misses code. Its misses have fitted prices.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
+from opjoule.runtimes.cmsis_nn import paths as cmsis_nn
+from opjoule.runtimes.esp_nn import paths as esp_nn
 from opjoule.runtimes.layers import Layer
+from opjoule.runtimes.prices import Price, Prices, fitted_prices, price_list
+from opjoule.runtimes.tflm import kernels as reference
+from opjoule.runtimes.work import Amounts, Work
 
 Core = Literal["cortex-m0plus", "cortex-m4", "cortex-m33", "cortex-m7", "esp32s3"]
-Kernels = Literal["cmsis-nn", "cmsis-nn-os", "esp-nn", "esp-nn-ansi", "reference"]
+Kernels = Literal["cmsis-nn", "esp-nn", "esp-nn-ansi", "reference"]
+
+# (the core that was emulated, kernels) -> the dispatch
+RUNTIMES: dict[tuple[str, str], Callable[[Layer], Work | None]] = {
+    ("cortex-m4", "cmsis-nn"): partial(cmsis_nn.work, dsp=True),
+    ("cortex-m0plus", "cmsis-nn"): partial(cmsis_nn.work, dsp=False),
+    ("esp32s3", "esp-nn"): esp_nn.work,
+    ("esp32s3", "esp-nn-ansi"): esp_nn.ansi_work,
+    ("cortex-m4", "reference"): reference.work,
+    ("cortex-m0plus", "reference"): reference.work,
+    ("esp32s3", "reference"): reference.work,
+}
+_COUNTED_AS = {"cortex-m33": "cortex-m4", "cortex-m7": "cortex-m4"}  # the same instructions
+_WAYS = 8  # of a cache
+_ACCELERATOR_BYTES, _FLASH_WORD_BYTES = 256, 8
+INTERPRETER, FLASH_WORD = "interpreter", "flash_word"
 
 
 class Cache(NamedTuple):
@@ -60,23 +96,128 @@ class ModelCycles(NamedTuple):
         return [layer for layer in self.layers if not layer.priced]
 
     @property
+    def extrapolated_share(self) -> float:
+        """Of the cycles."""
+        return sum(layer.cycles or 0 for layer in self.layers if layer.extrapolated) / self.cycles
+
+    @property
     def cycles(self) -> float:
         """Of the interpreter and the layers that have a price: a lower bound if any has none."""
         return self.interpreter_cycles + sum(layer.cycles or 0 for layer in self.layers)
 
 
-def count_cycles(layers: Sequence[Layer], processor: Processor) -> ModelCycles:
-    counted = []
-    for layer in layers:
-        written = sum(output.elements for output in layer.outputs) * layer.repeats
-        depth = 0
-        if layer.operator in ("CONV_2D", "FULLY_CONNECTED"):
-            depth = prod(layer.operand(1).shape[1:])
-        elif layer.operator == "DEPTHWISE_CONV_2D":
-            depth = 3 * prod(layer.window)
-        path = "" if layer.custom else layer.operator.lower()
-        cycles = 0 if layer.custom else 500 + written * (40 + 2 * depth)
-        counted.append(
-            LayerCycles(layer.step, layer.operator, path, cycles, 0, 0, written, "", layer.custom)
-        )
-    return ModelCycles(counted, 135 + 85 * len(layers))
+def count_cycles(
+    layers: Sequence[Layer], processor: Processor, prices: Prices | None = None
+) -> ModelCycles:
+    """Price one invocation. `prices` replaces the shipped ones, to score them on other layers."""
+    weight_bytes = sum(layer.constant_bytes for layer in one_for_each_step(layers))
+    steps = [
+        _summed([price_layer(layer, processor, weight_bytes, prices) for layer in runs])
+        for _, runs in groupby(layers, attrgetter("step"))
+    ]
+    return ModelCycles(steps, interpreter_cycles(sum(run.repeats for run in layers), processor))
+
+
+def one_for_each_step(layers: Sequence[Layer]) -> Iterable[Layer]:
+    return {layer.step: layer for layer in layers}.values()
+
+
+def interpreter_cycles(operators: int, processor: Processor) -> float:
+    """Nobody emulated it on the ESP32-S3, which takes the Cortex-M4's."""
+    prices = fitted_prices()
+    own = prices[_emulated(processor)].get(INTERPRETER) or prices["cortex-m4"][INTERPRETER]
+    wait = processor.flash_wait_cycles
+    call, each = (own[name] for name in ("call", "operator"))
+    return sum(
+        trips * (price.cycles + wait * (price.code_misses + price.flash_misses))
+        for trips, price in ((1, call), (operators, each))
+    )
+
+
+def price_layer(
+    layer: Layer, processor: Processor, model_weight_bytes: int, prices: Prices | None = None
+) -> LayerCycles:
+    written = sum(output.elements for output in layer.outputs) * layer.repeats
+    priced = LayerCycles(layer.step, layer.operator, "", 0, 0, 0, written, custom=layer.custom)
+    work = work_of(layer, processor)
+    listed = work and price_list(prices or fitted_prices(), _emulated(processor), work.kernel)
+    if not work or not listed:
+        return priced
+    cycles = code_misses = flash_misses = 0.0
+    unsampled = ""
+    for name, trips in amounts_of(work).items():
+        if price := listed.prices.get(name):
+            cycles += trips * price.cycles * listed.factor
+            code_misses += trips * price.code_misses
+            flash_misses += trips * price.flash_misses
+        else:
+            unsampled = f"no emulated layer ran its loop {name}, which is left out"
+    misses = stall_cycles = 0.0
+    if processor.flash_wait_cycles:
+        misses = code_misses
+        if processor.weights_in == "flash":
+            misses += flash_misses + flash_words(layer, work) * _word_price(listed.prices)
+        stall_cycles = misses * processor.flash_wait_cycles
+    if (cache := processor.cache) and processor.weights_in != "ram":
+        lines = _fetched_bytes(layer, work, cache.size_bytes) / cache.line_bytes
+        lines *= _lost(model_weight_bytes, cache.size_bytes)
+        misses, stall_cycles = misses + lines, stall_cycles + lines * cache.miss_cycles
+    return priced._replace(
+        kernel_path=work.kernel,
+        core_cycles=cycles * layer.repeats,
+        misses=misses * layer.repeats,
+        stall_cycles=stall_cycles * layer.repeats,
+        extrapolated=work.caveat or unsampled or listed.borrowed,
+    )
+
+
+def work_of(layer: Layer, processor: Processor) -> Work | None:
+    """None where no kernel would run the layer, or its loops are not counted."""
+    dispatch = RUNTIMES[_emulated(processor), processor.kernels]
+    if layer.custom:
+        return None
+    try:
+        return dispatch(layer if processor.file_aligned else layer._replace(aligned=False))
+    except (IndexError, ValueError, ZeroDivisionError):  # an operand is missing, empty or misshapen
+        return None
+
+
+def amounts_of(work: Work) -> Amounts:
+    """The call, and the loops that run at all."""
+    return {"call": 1, **{name: trips for name, trips in work.amounts.items() if trips > 0}}
+
+
+def flash_words(layer: Layer, work: Work) -> float:
+    """The words of weights that pass through a flash accelerator, if it were a cache."""
+    return _fetched_bytes(layer, work, _ACCELERATOR_BYTES) / _FLASH_WORD_BYTES
+
+
+def _word_price(prices: dict[str, Price]) -> float:
+    return prices[FLASH_WORD].flash_misses if FLASH_WORD in prices else 0
+
+
+def _fetched_bytes(layer: Layer, work: Work, cache_bytes: int) -> float:
+    weight_bytes = layer.constant_bytes
+    return weight_bytes * (1 + (work.passes - 1) * _lost(weight_bytes, cache_bytes))
+
+
+def _lost(size_bytes: int, cache_bytes: int) -> float:
+    """Under LRU, a set with one line too many loses them all, and so the loss rises steeply."""
+    return min(max((_WAYS + 1) * (1 - cache_bytes / size_bytes), 0), 1) if size_bytes else 0
+
+
+def _emulated(processor: Processor) -> str:
+    return _COUNTED_AS.get(processor.core, processor.core)
+
+
+def _summed(runs: list[LayerCycles]) -> LayerCycles:
+    """A step in a loop may run at several shapes. It is named after the dearest."""
+    if len(runs) == 1:
+        return runs[0]
+    dearest = max(runs, key=lambda run: (not run.priced, run.core_cycles))
+    return dearest._replace(
+        core_cycles=sum(run.core_cycles for run in runs),
+        misses=sum(run.misses for run in runs),
+        stall_cycles=sum(run.stall_cycles for run in runs),
+        values_written=sum(run.values_written for run in runs),
+    )

@@ -169,6 +169,11 @@ def copies(name: str, times: float, size_bytes: int) -> Amounts:
     return loop(name, times, size_bytes, 16, 4)
 
 
+def misalignment(row_bytes: int) -> float:
+    """The extra reads for a word of such rows: one if it starts mid-word, two on an odd address."""
+    return (0, 1.25, 0.5, 1.25)[row_bytes % 4]
+
+
 def added(*parts: Amounts) -> Amounts:
     total: Amounts = {}
     for part in parts:

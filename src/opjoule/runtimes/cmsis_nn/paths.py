@@ -9,9 +9,20 @@ from math import ceil, prod
 
 from opjoule.runtimes.layers import Layer
 from opjoule.runtimes.tflm import kernels as reference
-from opjoule.runtimes.work import Amounts, Sliding, Work, added, copies, dense_sizes, loop, nested
+from opjoule.runtimes.work import (
+    Amounts,
+    Sliding,
+    Work,
+    added,
+    copies,
+    dense_sizes,
+    loop,
+    misalignment,
+    nested,
+)
 
 _REVERSED_ABOVE_CHANNELS = 16  # REVERSE_TCOL_EFFICIENT_THRESHOLD
+_ACCELERATOR_BYTES = 256  # two filters of a 1×1 layer stay in a flash accelerator up to this size
 _MAX_32_BIT_DEPTH = 512  # MAX_COL_COUNT: a deeper INT16 sum goes on in 64 bits
 
 
@@ -87,6 +98,8 @@ def _pointwise(layer: Layer, _: bool) -> Amounts:
         **loop("tile", pairs * (rows // 2), depth, 16, 4, 1),
         **loop("odd_row", pairs * (rows % 2), depth, 16, 4, 1),
         **loop("odd_filter", calls * (filters % 2) * rows, depth, 1),
+        "unaligned_word": pairs * ceil(rows / 2) * (depth // 4) * misalignment(depth),
+        "deep_tile_by16": pairs * (rows // 2) * (depth // 16) * (2 * depth >= _ACCELERATOR_BYTES),
     }
 
 
@@ -109,6 +122,7 @@ def _gathered(layer: Layer, _: bool) -> Amounts:
         **loop("tile", tiles, depth, 4, 1),
         **loop("odd_filter", pairs * (filters % 2), depth, 4, 1),
         **loop("odd_column", odd * filters, depth + slow, 4, 1),
+        "unaligned_word": (pairs + odd) * filters * (depth // 4) * misalignment(depth + slow),
         "mac_in_64_bits": 2 * pairs * filters * slow,
     }
 
@@ -116,7 +130,7 @@ def _gathered(layer: Layer, _: bool) -> Amounts:
 def _depthwise_3x3(layer: Layer, _: bool) -> Amounts:
     conv = Sliding.of(layer)
     quads, left = divmod(conv.channels, 4)
-    unaligned = quads * conv.taps_inside * bool(left)
+    unaligned = quads * conv.taps_inside * misalignment(conv.channels)
     loops = {**conv.clipped("quad", quads), **conv.clipped("single", left)}
     return {"place": conv.places, **loops, "unaligned_tap": unaligned}
 
@@ -134,7 +148,7 @@ def _depthwise_widened(layer: Layer, _: bool) -> Amounts:
         "fill_value": padding * conv.channels,
         **loop("quad", conv.places * quads, conv.taps, 2, 1),
         **loop("single", conv.places * left, conv.taps, 1),
-        "unaligned_tap": conv.places * quads * conv.taps * bool(left),
+        "unaligned_tap": conv.places * quads * conv.taps * misalignment(conv.channels),
     }
 
 
@@ -161,9 +175,9 @@ def _rows_by_matrix(rows: int, units: int, depth: int, together: int) -> Amounts
     groups, left = divmod(units, together)
     return {
         "row": rows,
-        **loop("group", rows * groups, depth, 4, 1),
+        **loop("group", rows * groups, depth, 8, 4, 1),
         **loop("single", rows * left, depth, 4, 1),
-        "unaligned_mac": rows * units * depth * bool(depth % 4),
+        "unaligned_mac": rows * units * depth * misalignment(depth),
     }
 
 
@@ -231,7 +245,7 @@ def _max_pool(layer: Layer, _: bool) -> Amounts:
         "window_row": pool.rows_inside,
         "output": layer.output.elements,
         **loop("compare", later_taps, tap_bytes, 4, 1),
-        "unaligned_byte": pool.taps_inside * tap_bytes * bool(tap_bytes % 4),
+        "unaligned_byte": pool.taps_inside * tap_bytes * misalignment(tap_bytes),
     }
 
 
@@ -240,12 +254,14 @@ def _pad(layer: Layer, _: bool) -> Amounts:
     shape = layer.data.shape
     rows = prod(shape[:-2])
     pieces = rows if shape[-1] == layer.output.shape[-1] else prod(shape[:-1])
+    copied, filled = layer.data.elements, layer.output.elements - layer.data.elements
     return {
         "row": rows,
-        "piece": pieces,
-        "filled": layer.output.elements - layer.data.elements,
-        "copied": layer.data.elements,
-        "unaligned_byte": layer.data.elements * bool(layer.output.shape[-1] % 4 or shape[-1] % 4),
+        "padded_place": pieces * (pieces > rows),
+        "filled": filled,
+        "copied": copied,
+        "short_byte": copied * (copied < 16 * pieces),
+        "unaligned_byte": copied * max(map(misalignment, (layer.output.shape[-1], shape[-1]))),
     }
 
 

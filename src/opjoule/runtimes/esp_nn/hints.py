@@ -4,6 +4,7 @@ No board has timed them. A saving is either a count from the graph and ESP-NN's 
 the gain over plain C that ESP-NN's README gives for that kernel, at the sizes that it tried.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from opjoule.graph.model import Operator
@@ -54,7 +55,7 @@ def _convolution_hint(layer: Convolution, gain: str) -> KernelHint | None:
         return KernelHint(cause, "Use a multiplier of 1, or a multiple of 4", gain)
     if route is Route.POINTWISE and channels % 8:
         cause = f"its {channels} input channels are no multiple of 8, so it misses the fast kernel"
-        wider = layer._replace(channels=round_up(channels, 8))
+        wider = replace(layer, channels=round_up(channels, 8))
         scalar = f"{channels % 8 / channels:.0%} of its MACs leave scalar code"
         return KernelHint(
             cause, f"Use {_either(channels, 8)} input channels", _saving(scalar, layer, wider)
@@ -71,7 +72,7 @@ def _convolution_hint(layer: Convolution, gain: str) -> KernelHint | None:
             Route.DEPTHWISE_UNEVEN: f"It already computes {round_up(channels, 8)} channels, and "
             "would no longer repack its input and output value by value",
         }.get(route, "It would work on 8-bit values, where it now widens them to 16")
-        wider = layer._replace(channels=more, filters=more)
+        wider = replace(layer, channels=more, filters=more)
         return KernelHint(
             cause, f"Use {_either(channels, step)} channels", _saving(work, layer, wider)
         )

@@ -230,9 +230,7 @@ def _resize_nearest(layer: Layer) -> Amounts:
     return copies("copy", places, layer.output.bytes // places)
 
 
-_UNARY = (
-    "DEQUANTIZE ELU HARD_SWISH LEAKY_RELU LOGISTIC NEG QUANTIZE RELU RELU6 RSQRT TANH"
-)
+_UNARY = "DEQUANTIZE ELU HARD_SWISH LEAKY_RELU LOGISTIC NEG QUANTIZE RELU RELU6 RSQRT TANH"
 _ARITHMETIC: dict[str, Callable[[Layer], Amounts]] = {
     "CONV_2D": _convolution,
     "DEPTHWISE_CONV_2D": _depthwise,
