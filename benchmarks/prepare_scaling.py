@@ -24,14 +24,15 @@ import numpy as np
 from PIL import Image
 
 from opjoule.datasets.archives import write_archive
-from opjoule.datasets.audio import RATE_HZ
+from opjoule.datasets.audio import RATE_HZ, wav_bytes
 from opjoule.datasets.banks import write_bank
 from opjoule.datasets.cifar10 import TEST_BATCH, TRAINING_BATCHES
+from opjoule.datasets.formats import Files
 from opjoule.datasets.prepare import prepare
-from opjoule.datasets.settings import DataSettings, VwwSettings
+from opjoule.datasets.settings import DataSettings
 from opjoule.datasets.splits import SPLIT_NAMES, load_split
-from opjoule.datasets.standins import Files, wav_bytes
 from opjoule.datasets.tasks import KEYWORDS
+from opjoule.datasets.vww import VwwSettings
 
 COUNTS = {
     "cifar10": [45_000, 5000, 10_000],

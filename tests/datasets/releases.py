@@ -3,11 +3,10 @@
 from functools import cache
 
 from opjoule.common.files import sha256_file
-from opjoule.datasets.acquire import acquire
+from opjoule.datasets.acquire import acquire, standin_files
 from opjoule.datasets.archives import write_archive
 from opjoule.datasets.prepare import prepare
 from opjoule.datasets.settings import DataSettings
-from opjoule.datasets.standins import standin_files
 
 SMALLEST = {"cifar10": 50, "speech_commands": 24, "vww": 16, "toycar": 8}
 

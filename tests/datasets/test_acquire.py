@@ -15,7 +15,7 @@ from opjoule.common.errors import OpjouleError
 from opjoule.datasets import archives
 from opjoule.datasets.acquire import acquire
 from opjoule.datasets.archives import Release, archives_in
-from opjoule.datasets.settings import DataSettings
+from opjoule.datasets.settings import FORMATS, DataSettings
 from opjoule.datasets.tasks import TASKS
 from tests.datasets.releases import SMALLEST, acquired, archive_of, files_of, hashes, tree_of
 
@@ -42,7 +42,7 @@ RELEASES = {
 
 
 def contents(root, task):
-    release = Release(task, archives_in(root / "data" / task))
+    release = Release(task, archives_in(root / "data" / task), FORMATS[task].layout)
     return sorted(release.scan(keep=lambda name: True)[1].values())
 
 
@@ -294,7 +294,7 @@ def test_an_archive_cut_anywhere_never_passes(tmp_path_factory, kept, name):
     archive = archive_of(tmp_path_factory.mktemp("cut") / name, CIFAR)
     edited(archive, lambda content: content[: int(len(content) * kept)])
     with pytest.raises(OpjouleError, match=name):
-        Release("cifar10", [archive]).verify()
+        Release("cifar10", [archive], FORMATS["cifar10"].layout).verify()
 
 
 @pytest.mark.parametrize("harm", ["version", "name", "lost start"])
@@ -310,7 +310,7 @@ def test_a_zip_with_a_wrong_directory_is_called_damaged(tmp_path, harm):
 
 def test_a_copy_that_would_not_fit_is_not_begun(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=2000))
-    with pytest.raises(OpjouleError, match=r"needs 4.\d kB.* has 2.0 kB free. Make room"):
+    with pytest.raises(OpjouleError, match=r"needs 4.\d\dkB.* has 2.00kB free. Make room"):
         acquired(tmp_path, "cifar10", archive_of(tmp_path / "cifar.zip", CIFAR))
     assert not (tmp_path / "data").exists()
 

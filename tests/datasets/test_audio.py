@@ -53,7 +53,9 @@ def test_features_equal_values_recorded_from_librosa():
 
 
 def test_real_toycar_clips_give_mlperf_tinys_features(reference_data):
-    release = Release("toycar", [reference_data / "samples/toycar_sample.tar.gz"])
+    release = Release(
+        "toycar", [reference_data / "samples/toycar_sample.tar.gz"], toycar.FORMAT.layout
+    )
     _, clips = release.scan(keep=lambda name: True)
     assert len(clips) == 10
     for name, content in clips.items():
@@ -76,7 +78,7 @@ def test_any_sample_format_gives_the_same_values(subtype):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "not a readable WAV"),
+        (b"", "not a readable sound"),
         (wav(np.zeros(9), 48_000), "at 48000 Hz"),
         (wav(np.zeros((9, 2))), "2 channel"),
         (wav(np.zeros(0)), "no valid samples"),

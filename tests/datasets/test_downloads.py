@@ -103,7 +103,7 @@ def server(tmp_path, monkeypatch):
 @pytest.mark.parametrize("algorithm", ["sha256", "md5"])
 def test_a_download_is_verified_and_shows_progress(server, monkeypatch, caplog, algorithm):
     caplog.set_level("INFO")
-    monkeypatch.setattr(progress, "_LINE_EVERY_S", (0, 0))
+    monkeypatch.setattr(progress, "_LINE_EVERY_S", 0)
     larger = files_of("cifar10") | {"readme.html": bytes(10**6)}
     server.content = archive_of(server.root / "served.tar.gz", larger).read_bytes()
     manifest = server.acquire(algorithm=algorithm)
@@ -136,7 +136,7 @@ def test_passing_faults_are_overcome(server, faults, pieces_held):
         (["drop", "page"], "error or login page", 1),
         (["drop", "quota"], "Quota exceeded", 1),
         ([404], "answers 404 Not Found. Check the address", 0),
-        (["drop", 503, 503], "503 .* after 3 attempts. Run again to continue from 65.5 kB", 1),
+        (["drop", 503, 503, 503], "503 .* after 3 attempts. Run again later", 1),
         (["longer"], "it is another file", 0),
         (["longer, unsized"], "it is another file", 8),
         (["redirect"] * 31, "30 redirects", 0),
@@ -246,7 +246,7 @@ def test_paths_that_lead_outside_are_refused_despite_the_checksum(server):
 
 def test_too_little_room_is_found_before_the_first_request(server, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    with pytest.raises(OpjouleError, match=r"needs 5\d\d.\d kB.* has 1.0 kB free"):
+    with pytest.raises(OpjouleError, match=r"needs 5\d\dkB.* has 1.00kB free"):
         server.acquire()
     assert server.starts == []
 

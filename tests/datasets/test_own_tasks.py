@@ -1,7 +1,14 @@
 """Tasks of the user's own: folders of images, and arrays with labels."""
 
+import importlib
 import io
+import re
+import shutil
+import struct
+import tracemalloc
+import zlib
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +22,7 @@ from opjoule.datasets.banks import calibration_inputs, write_bank
 from opjoule.datasets.prepare import prepare
 from opjoule.datasets.settings import DataSettings
 from opjoule.datasets.splits import SPLIT_NAMES, load_split
-from tests.datasets.releases import hashes
+from tests.datasets.releases import archive_of, hashes
 
 RANDOM = np.random.default_rng(0)
 WINDOWS = {
@@ -160,10 +167,7 @@ def test_images_as_cameras_and_scanners_save_them(tmp_path, caplog):
         "dog/deep.pgm": encoded(grey[:, ::-1].astype(np.uint16) * 257, "PPM"),
         "dog/phone.HEIC": b"",
     }
-    splits = from_images(tmp_path, PHOTOS | files, channels=1).values()
-    found = {
-        id_: values for s in splits for id_, values in zip(s.ids, s.examples.values, strict=True)
-    }
+    found = all_values(from_images(tmp_path, PHOTOS | files, channels=1))
     assert len(found) == 65 and "left out for their format, such as dog/phone.HEIC" in caplog.text
     np.testing.assert_array_equal(found["dog/ink.png"][..., 0], grey[::-1])
     np.testing.assert_array_equal(found["dog/deep.pgm"][..., 0], grey[:, ::-1])
@@ -184,7 +188,146 @@ def test_an_image_that_a_trained_model_has_seen_leaves_the_test_split(tmp_path):
     assert splits["test"].ids == sorted(name for name in files if name.startswith("test"))
 
 
+@pytest.mark.parametrize(
+    "path",
+    [
+        "trainset/{pet}/{file} val/{pet}/{file}",
+        "TrainData/images/{pet}/{file} TestData/images/{pet}/{file}",
+        "seg_train/seg_train/{pet}/{file} seg_test/seg_test/{pet}/{file}",
+        "{pet}/train/{file} {pet}/holdout/{file}",
+    ],
+)
+def test_splits_are_never_taken_for_classes(tmp_path, path):
+    seen, held = path.split()
+    files = {
+        (held if "/p0" in name else seen).format(pet=name[:3], file=name[4:]): content
+        for name, content in PHOTOS.items()
+    }
+    splits = from_images(tmp_path, files)
+    assert splits["fit"].definition.class_names == ("cat", "dog")
+    held_out = splits["validation" if held.startswith("val") else "test"]
+    assert held_out.ids == sorted(name for name in files if "/p0" in name)
+
+
+BY_PERSON = {f"{name[4:6]}/{name[:3]}/{name[7:]}": content for name, content in PHOTOS.items()}
+
+
+@pytest.mark.parametrize("settings", [{"class_folder": 2}, {"subject": r"p\d"}])
+def test_people_are_never_taken_for_classes(tmp_path, settings):
+    with pytest.raises(OpjouleError, match=r"`class_folder: 1` \(p0, .*: 2` \(cat, dog\)"):
+        from_images(tmp_path, BY_PERSON)
+    splits = from_images(tmp_path, BY_PERSON, **settings)
+    assert splits["fit"].definition.class_names == ("cat", "dog")
+    assert sum(len({id_[:2] for id_ in split.ids}) for split in splits.values()) == 6
+    assert splits["test"].examples.subjects == [id_[:2] for id_ in splits["test"].ids]
+
+
+@pytest.mark.parametrize(
+    ("inner", "settings"),
+    [("{person}", {"subject": r"p\d"}), ("{person}", {"class_folder": 1}), ("a/b/c/d/e", {})],
+)
+def test_folders_inside_the_classes(tmp_path, inner, settings):
+    files = {f"{n[:3]}/{inner.format(person=n[4:6])}/{n[7:]}": PHOTOS[n] for n in PHOTOS}
+    splits = from_images(tmp_path, files, **settings)
+    assert splits["fit"].definition.class_names == ("cat", "dog")
+    assert sum(map(len, splits.values())) == 60
+
+
+def all_values(splits):
+    return {
+        id_: values
+        for split in splits.values()
+        for id_, values in zip(split.ids, split.examples.values, strict=True)
+    }
+
+
+GREYS = {name: noise(6, 4) // (1 + index % 2) for index, name in enumerate(PHOTOS)}
+
+
+@pytest.mark.parametrize(
+    ("kind", "dtype", "step"),
+    [("PNG", np.uint16, 4), ("TIFF", np.uint16, 16), ("PPM", np.uint16, 1), ("TIFF", "f4", 2**-8)],
+)
+def test_deep_images_get_the_full_range_and_keep_their_brightness(tmp_path, kind, dtype, step):
+    files = {name: encoded(grey.astype(dtype) * step, kind) for name, grey in GREYS.items()}
+    np.testing.assert_equal(
+        all_values(from_images(tmp_path, files, channels=1)),
+        {name: grey[..., None] for name, grey in GREYS.items()},
+    )
+
+
+def test_a_hot_pixel_does_not_blacken_every_image(tmp_path):
+    files = {name: encoded(grey.astype(np.uint16) * 4) for name, grey in GREYS.items()}
+    files["dog/hot.png"] = encoded(np.full((6, 4), 65535, np.uint16))
+    with pytest.raises(OpjouleError, match=r"beside dog/hot.png.*Set `bits`"):
+        from_images(tmp_path, files)
+    found = all_values(from_images(tmp_path, files, bits=10, channels=1))
+    np.testing.assert_array_equal(found["cat/p0_0.png"][..., 0], GREYS["cat/p0_0.png"])
+
+
+def test_ten_bit_colour_is_refused_since_pillow_would_read_it_as_black(tmp_path):
+    def png(pixels):
+        rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels)
+        chunks = b"IHDR" + struct.pack(">IIBBxxx", 4, 6, 16, 2), b"IDAT" + zlib.compress(rows)
+        return b"\x89PNG\r\n\x1a\n" + b"".join(
+            struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+            for chunk in (*chunks, b"IEND")
+        )
+
+    with pytest.raises(OpjouleError, match="16-bit colour images of mine use only their low"):
+        from_images(tmp_path, {name: png(noise().astype(int) * 4) for name in PHOTOS})
+
+
+@pytest.mark.parametrize(
+    ("copy", "kind", "quality"),
+    [("{pet}/{n}.jpg", "JPEG", 60), ("{pet}/export/IMG{n}.webp", "WEBP", 75)],
+)
+def test_a_picture_in_two_formats_counts_once(tmp_path, copy, kind, quality):
+    files = {}
+    for n in range(40):
+        pet, pixels = ("cat", "dog")[n % 2], noise(32, 32, 3)
+        files[f"{pet}/{n}.png"] = encoded(pixels)
+        files[copy.format(pet=pet, n=n)] = encoded(pixels, kind, quality=quality)
+    found = all_values(from_images(tmp_path, files, size=32))
+    assert sorted(int(re.search(r"\d+", id_)[0]) for id_ in found) == list(range(40))
+
+
+def test_a_fixed_cameras_pictures_in_two_formats_all_stay(tmp_path):
+    scene = noise(32, 32, 3) // 2
+    files = {
+        f"{label}/{n}.{kind}": encoded(scene + noise(32, 32, 3) // 32, kind)
+        for label, kind in (("sound", "png"), ("faulty", "bmp"))
+        for n in range(20)
+    }
+    assert len(all_values(from_images(tmp_path, files, size=32))) == 40
+
+
+@pytest.mark.slow
+def test_images_are_prepared_without_holding_them_in_memory(tmp_path):
+    files = {f"{n % 2}/{n}.png": encoded(noise()) for n in range(300)}
+    archive_of(tmp_path / "data/photos.zip", files)
+    entry = {"format": "images", "source": "photos", "size": 512, "channels": 1}
+    arguments = "mine", DataSettings.parse({"mine": entry}, "test"), 0, tmp_path / "data"
+    importlib.import_module("sklearn.model_selection")
+    tracemalloc.start()
+    prepare(*arguments, tmp_path / "out")
+    _, peak_bytes = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak_bytes < 300 * 512**2 / 3
+
+
+def test_a_source_too_large_for_the_disk_is_refused_before_reading(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**8))
+    with pytest.raises(OpjouleError, match=r"needs 377MB, .* has 100MB free"):
+        from_images(tmp_path, dict.fromkeys(PHOTOS, b"never read"), size=1024)
+
+
 def test_a_class_may_be_called_train(tmp_path):
+    named = {
+        n.replace("cat", "test tube").replace("dog", "bullet train"): PHOTOS[n] for n in PHOTOS
+    }
+    cows = {f"cow/{n}.png": encoded(noise()) for n in range(9)}
+    assert from_images(tmp_path / "three", named | cows)["fit"].definition.classes == 3
     splits = from_images(tmp_path, {n.replace("dog", "train"): PHOTOS[n] for n in PHOTOS})
     assert splits["fit"].definition.class_names == ("cat", "train")
 
@@ -206,9 +349,13 @@ def test_a_source_that_is_split_already_stays_so(tmp_path):
         (
             PHOTOS | {"cat/cut.png": PHOTOS["cat/p0_0.png"][:60]},
             {},
-            "1 cannot be read as an image: cat/cut.png",
+            "1 cannot be used: cat/cut.png. The first cannot be read as an image",
         ),
-        (PHOTOS | {"cat/a.jpg": b"", "dog/b.JPG": b"<html>"}, {}, "cat/a.jpg, dog/b.JPG. Replace"),
+        (
+            PHOTOS | {"cat/a.jpg": b"", "dog/b.JPG": b"<html>"},
+            {},
+            "cat/a.jpg, dog/b.JPG. The first",
+        ),
         (
             {f"{part}/{n}": PHOTOS[n] for part in ("train", "test", "extra") for n in PHOTOS},
             {},
@@ -217,10 +364,16 @@ def test_a_source_that_is_split_already_stays_so(tmp_path):
         (PHOTOS | {"cover.png": b""}, {}, "cover.png of mine is not in one of several classes"),
         ({"notes.txt": b""}, {}, "one folder of images for each class"),
         (PHOTOS, {"subject": "user"}, "finds nothing in cat/p0_0.png"),
+        (PHOTOS, {"classes": ["cat", "cow"]}, "name cow, and its source has only cat, dog"),
+        (
+            {f"{'val' if '/p0' in n else 'test'}/{n}": PHOTOS[n] for n in PHOTOS},
+            {},
+            "has no `train`",
+        ),
         (PHOTOS, {"subject": "("}, "mine.subject"),
         (PHOTOS, {"size": 10**6}, "mine.size"),
         (PHOTOS, {"source": "standin"}, "has no stand-in"),
-        (PHOTOS, {"format": "sounds"}, "needs a `format`: images or arrays"),
+        (PHOTOS, {"format": "sounds"}, "needs a `format`: images, audio, arrays"),
     ],
 )
 def test_bad_images_are_explained(tmp_path, files, settings, message):

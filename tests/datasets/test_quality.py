@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from opjoule.common.errors import OpjouleError
-from opjoule.datasets.quality import score
+from opjoule.datasets.quality import accuracy_interval, score
 from opjoule.datasets.splits import Examples, Split, load_split
 from opjoule.datasets.tasks import TASKS
 
@@ -14,10 +15,36 @@ def test_vww_accuracy_by_stratum():
     split = Split("vww", "test", Examples(values, strata, strata, [1, 1, 1, 0] * 100), 0, 1)
     assert score("vww", split, lambda inputs: inputs[:, 0, 0, :2]) == {
         "accuracy": 0.5,
+        "accuracy_low": pytest.approx(binomtest(200, 400).proportion_ci().low),
+        "accuracy_high": pytest.approx(binomtest(200, 400).proportion_ci().high),
         "accuracy_small_person": 0.5,
         "accuracy_large_person": 1.0,
         "accuracy_difficult_negative": 0.0,
     }
+
+
+def coverage(n_subjects, named):
+    """Subjects of 20 to 80 examples, whose own accuracies scatter around 0.8."""
+    random, hits = np.random.default_rng(0), []
+    for _ in range(400):
+        members = np.arange(n_subjects).repeat(random.integers(20, 80, n_subjects))
+        correct = random.random(len(members)) < random.beta(4, 1, n_subjects)[members]
+        low, high = accuracy_interval(correct, members.tolist() if named else None)
+        hits.append(low <= 0.8 <= high)
+    return np.mean(hits)
+
+
+@pytest.mark.parametrize("n_subjects", [3, 8, 40])
+def test_intervals_hold_only_if_they_respect_subjects(n_subjects):
+    assert 0.93 <= coverage(n_subjects, named=True) < 1
+    assert coverage(n_subjects, named=False) < 0.7
+
+
+def test_few_subjects_bound_what_a_perfect_score_shows():
+    correct = np.ones(300, bool)
+    assert accuracy_interval(correct, ["a"] * 300) is None
+    assert accuracy_interval(correct, list("abc") * 100) == pytest.approx((0.025 ** (1 / 3), 1))
+    assert accuracy_interval(correct, None) == pytest.approx((0.025 ** (1 / 300), 1))
 
 
 def clips_with_errors(errors):

@@ -5,8 +5,8 @@ import pytest
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import read_json
+from opjoule.datasets.audio import wav_bytes
 from opjoule.datasets.splits import SPLIT_NAMES, load_split
-from opjoule.datasets.standins import wav_bytes
 from opjoule.datasets.tasks import KEYWORDS
 from tests.datasets.releases import acquired, files_of, prepared, prepared_from
 

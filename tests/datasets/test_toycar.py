@@ -5,7 +5,7 @@ import pytest
 
 from opjoule.common.errors import OpjouleError
 from opjoule.datasets import toycar
-from opjoule.datasets.standins import wav_bytes
+from opjoule.datasets.audio import wav_bytes
 from tests.datasets.releases import acquired, prepared
 
 

@@ -12,8 +12,8 @@ from PIL import Image
 from opjoule.common.errors import OpjouleError
 from opjoule.datasets import vww
 from opjoule.datasets.archives import Release
-from opjoule.datasets.settings import VwwSettings
 from opjoule.datasets.splits import SPLIT_NAMES, load_split
+from opjoule.datasets.vww import VwwSettings
 from tests.datasets.releases import acquired, files_of, prepared, prepared_from
 
 CATEGORIES = {"person": 1, "tie": 32, "chair": 62}
@@ -65,7 +65,9 @@ def test_outlines_are_not_kept_in_memory():
 
 def test_the_real_sample(tmp_path, reference_data, caplog):
     sample = reference_data / "samples/coco2014_sample.tar.gz"
-    _, files = Release("vww", [sample]).scan(keep=lambda name: name.endswith(".json"))
+    _, files = Release("vww", [sample], vww.FORMAT.layout).scan(
+        keep=lambda name: name.endswith(".json")
+    )
     for part, counts in (("train", (143, 176)), ("val", (198, 97))):
         strata = vww.read_strata(part, files[f"instances_{part}2014.json"])
         kinds = Counter(stratum.partition("_")[2] for stratum in strata.values())

@@ -9,14 +9,15 @@ import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
+from functools import cached_property, partial
+from pathlib import Path, PurePosixPath
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.progress import Progress
-from opjoule.datasets.definition import ARCHIVE_SUFFIXES, Format
-from opjoule.datasets.tasks import FORMATS
 
+ARCHIVE_SUFFIXES = (".zip", ".tar.gz", ".tgz", ".tar")
+# A stand-in archive holds this file, and so stays a stand-in when it is copied or unpacked.
+STANDIN_MARK = "STANDIN.txt"
 MAX_FILE_BYTES = 2**30  # three times COCO's largest annotation file
 _ZIP_MAGIC, _GZIP_MAGIC = b"PK", b"\x1f\x8b"
 _DAMAGE = (
@@ -129,11 +130,48 @@ def _tar_members(archive: Path, compressed: bool) -> Iterator[Member]:
             pass
 
 
+@dataclass(frozen=True)
+class Layout:
+    """Which files make up a release, recognised by the ends of their paths."""
+
+    title: str
+    required: dict[str, str]
+    """A pattern for each part of the release, by the name that messages give it."""
+    advice: str
+    optional: tuple[str, ...] = ()
+    whole_paths: bool = False
+    """Whether folders carry meaning, so that a file's name is its whole path in the source."""
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        parts = (*self.required.values(), *self.optional, re.escape(STANDIN_MARK))
+        return re.compile(f"(?:^|/)({'|'.join(parts)})$")
+
+    def name_of(self, path: str) -> str | None:
+        """The path without its wrapping folders, or None for a file that is not data."""
+        if path.rpartition("/")[2].startswith(".") or "__MACOSX/" in path:
+            return None
+        found = self._pattern.search(path)
+        if found and self.whole_paths:
+            parts = PurePosixPath(path).parts
+            return None if any(part.startswith(".") for part in parts) else "/".join(parts)
+        return found[1] if found else None
+
+    def missing(self, names: Collection[str]) -> list[str]:
+        return [
+            part
+            for part, pattern in self.required.items()
+            if not any(map(re.compile(f"(?:.*/)?(?:{pattern})").fullmatch, names))
+        ]
+
+
+@dataclass(frozen=True)
 class Release:
     """The files of one task across its archives, under the names that its layout gives them."""
 
-    def __init__(self, task: str, archives: Sequence[Path], kind: Format | None = None) -> None:
-        self.task, self.archives, self.kind = task, archives, kind or FORMATS[task]
+    task: str
+    archives: Sequence[Path]
+    layout: Layout
 
     def scan(self, keep: Callable[[str], bool]) -> tuple[set[str], dict[str, bytes]]:
         """Every file's name and the kept files' contents, once the release is found complete."""
@@ -171,7 +209,7 @@ class Release:
         places: dict[str, tuple[Path, str]] = {}
         for archive in self.archives:
             for member in members(archive):
-                if not (name := self.kind.layout.name_of(member.path)):
+                if not (name := self.layout.name_of(member.path)):
                     continue
                 if name in places:
                     first_archive, first_path = places[name]
@@ -183,12 +221,11 @@ class Release:
                 yield name, member
 
     def _require_parts(self, names: Collection[str]) -> None:
-        layout = self.kind.layout
-        if missing := layout.missing(names):
+        if missing := self.layout.missing(names):
             read = ", ".join(archive.name for archive in self.archives)
             raise OpjouleError(
-                f"The source of {self.task} ({read}) is not a whole {self.kind.title} "
-                f"release: it lacks {', '.join(missing)}. {layout.advice}."
+                f"The source of {self.task} ({read}) is not a whole {self.layout.title} "
+                f"release: it lacks {', '.join(missing)}. {self.layout.advice}."
             )
 
 

@@ -1,20 +1,16 @@
 """A task of the user's own: NumPy arrays with labels, such as windows of an accelerometer."""
 
-from __future__ import annotations
-
 import io
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from opjoule.common.errors import OpjouleError
-from opjoule.datasets.definition import Examples, Format
-from opjoule.datasets.layouts import Layout
+from opjoule.datasets.archives import Layout, Release
+from opjoule.datasets.formats import (
+    Format,
+)
 from opjoule.datasets.own import Labelled, OwnSettings, draw_splits
-
-if TYPE_CHECKING:
-    from opjoule.datasets.archives import Release
-    from opjoule.datasets.settings import DataSettings
+from opjoule.datasets.splits import Examples
 
 
 class ArraysSettings(OwnSettings):
@@ -25,9 +21,11 @@ class ArraysSettings(OwnSettings):
     subject: str | None = None
 
 
-def read_splits(release: Release, settings: DataSettings, seed: int) -> dict[str, Examples]:
-    task, own = release.task, settings.of(release.task)
-    wanted = {key: name for key in ("inputs", "labels", "subject") if (name := getattr(own, key))}
+def read_splits(release: Release, settings: ArraysSettings, seed: int) -> dict[str, Examples]:
+    task = release.task
+    wanted = {
+        key: name for key in ("inputs", "labels", "subject") if (name := getattr(settings, key))
+    }
     names, kept = release.scan(keep=lambda name: name.removesuffix(".npy") in wanted.values())
     arrays = {}
     for key, name in wanted.items():
@@ -40,12 +38,11 @@ def read_splits(release: Release, settings: DataSettings, seed: int) -> dict[str
     if len({len(array) for array in arrays.values()}) > 1:
         lengths = ", ".join(f"{wanted[key]} has {len(array):,}" for key, array in arrays.items())
         raise OpjouleError(f"The arrays of {task} need one entry for each example, but {lengths}.")
-    values = _inputs(f"The array {own.inputs} of {task}", arrays.pop("inputs"))
+    values = _inputs(f"The array {settings.inputs} of {task}", arrays.pop("inputs"))
     words = {key: _words(f"The array {wanted[key]} of {task}", arrays[key]) for key in arrays}
-    ids = [f"{own.inputs}[{row}]" for row in range(len(values))]
-    return draw_splits(
-        task, Labelled(values, ids, words["labels"], words.get("subject")), own, seed
-    )
+    ids = [f"{settings.inputs}[{row}]" for row in range(len(values))]
+    data = Labelled(values, ids, words["labels"], words.get("subject"))
+    return draw_splits(task, data, settings, seed)
 
 
 def _load(what: str, content: bytes) -> np.ndarray:
@@ -79,11 +76,8 @@ def _words(what: str, array: np.ndarray) -> np.ndarray:
     """One name or whole number for each example, also from a column or from one-hot rows."""
     rows = array.reshape(len(array), -1)
     if rows.dtype.kind in "SU" and rows.shape[1] == 1:
-        return (
-            np.strings.decode(rows[:, 0], errors="replace")
-            if rows.dtype.kind == "S"
-            else rows[:, 0]
-        )
+        names = rows[:, 0]
+        return np.char.decode(names, errors="replace") if rows.dtype.kind == "S" else names
     if rows.dtype.kind in "biuf":
         if rows.shape[1] == 1 and np.isfinite(rows).all() and (rows == np.rint(rows)).all():
             return rows[:, 0].astype(np.int64)
@@ -96,8 +90,7 @@ def _words(what: str, array: np.ndarray) -> np.ndarray:
 
 
 FORMAT = Format(
-    "NumPy",
     ArraysSettings,
-    Layout({"*.npy": r"[^/]+\.npy"}, "Give a .npz file, or a folder of .npy files"),
+    Layout("NumPy", {"*.npy": r"[^/]+\.npy"}, "Give a .npz file, or a folder of .npy files"),
     read_splits,
 )

@@ -1,4 +1,7 @@
-"""Audio features. They follow librosa's, whose import alone takes longer than the stand-ins do."""
+"""Sound files and their features.
+
+The features equal librosa's, whose import alone takes longer than the stand-ins do.
+"""
 
 import io
 import wave
@@ -19,28 +22,35 @@ Floats = NDArray[np.floating]
 _KNEE_HZ, _KNEE_MEL, _LOG_STEP = 1000.0, 15.0, np.log(6.4) / 27
 
 
-def read_wav(name: str, content: bytes) -> Floats:
+def read_sound(content: bytes) -> tuple[Floats, int]:
+    """Samples by channel, and their rate in Hz. A `ValueError` completes "The file …"."""
     import soundfile  # late, since every stage imports the tasks
 
     try:
         samples, rate_hz = soundfile.read(io.BytesIO(content), always_2d=True)
     except soundfile.LibsndfileError as error:
-        raise OpjouleError(
-            f"{name} is not a readable WAV file ({error.error_string}) "
-            "Replace it with the release's own."
-        ) from error
+        raise ValueError(f"is not a readable sound file ({error.error_string[:-1]})") from error
+    # libsndfile reads a cut WAV file without complaint. Streamed files declare no length at all.
+    declared_bytes = int.from_bytes(content[4:8], "little") if content[:4] == b"RIFF" else 0
+    if len(content) < declared_bytes < 2**31 - 2**20:
+        raise ValueError("is cut off")
+    if not len(samples) or not np.isfinite(samples).all():
+        raise ValueError("holds no valid samples")
+    return samples, rate_hz
+
+
+def read_wav(name: str, content: bytes) -> Floats:
+    """A clip of a built-in task, which is mono at 16 kHz."""
+    try:
+        samples, rate_hz = read_sound(content)
+    except ValueError as error:
+        raise OpjouleError(f"{name} {error}. Replace it with the release's own.") from error
     if rate_hz != RATE_HZ or samples.shape[1] != 1:
         raise OpjouleError(
             f"{name} has {samples.shape[1]} channel(s) at {rate_hz} Hz, and the release has one at "
             f"{RATE_HZ} Hz. Convert it, or use the release's own file."
         )
-    # libsndfile reads a cut file without complaint. Streamed files declare no length at all.
-    if len(content) < int.from_bytes(content[4:8], "little") < 2**31 - 2**20:
-        raise OpjouleError(f"{name} is cut off. Fetch or unpack its release again.")
-    if not len(samples) or not np.isfinite(samples).all():
-        raise OpjouleError(f"{name} holds no valid samples. Replace it with the release's own.")
-    mono: Floats = samples[:, 0]
-    return mono
+    return samples[:, 0]
 
 
 def wav_bytes(samples: np.ndarray) -> bytes:
@@ -57,11 +67,11 @@ def shaped_noise(gain_db: np.ndarray, random: np.random.Generator) -> np.ndarray
     return np.fft.irfft(white * 10 ** (gain_db / 20), norm="ortho") * 0.01
 
 
-def mfcc(samples: Floats) -> NDArray[np.float32]:
-    """49 frames of 10 coefficients for the first second: 30 ms windows, 20 ms apart."""
-    second = np.pad(samples[:RATE_HZ], (0, max(RATE_HZ - len(samples), 0)))
+def mfcc(samples: Floats, length: int = RATE_HZ) -> NDArray[np.float32]:
+    """10 coefficients for each 30 ms window, 20 ms apart, of the first `length` samples."""
+    clip = np.pad(samples[:length], (0, max(length - len(samples), 0)))
     filters = _mel_filters(480, MFCC_BANDS, MFCC_LOW_HZ, MFCC_HIGH_HZ)
-    power = _power(sliding_window_view(second, 480)[::320]) @ filters
+    power = _power(sliding_window_view(clip, 480)[::320]) @ filters
     level_db = 10 * np.log10(np.maximum(power, 1e-10))
     # The floor keeps the zeros that pad a short clip from dwarfing its speech.
     coefficients = np.maximum(level_db, level_db.max() - 80) @ _cosine_basis(MFCC_BANDS, 10)

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import write_json
-from opjoule.datasets.definition import BANK_SIZE
-from opjoule.datasets.seeds import generator
+from opjoule.datasets.formats import BANK_SIZE, generator
 from opjoule.datasets.splits import Split, load_split, write_array
 
 logger = logging.getLogger(__name__)

@@ -1,34 +1,26 @@
 """CIFAR-10's binary batches: each record is a label, then red, green and blue planes."""
 
-from __future__ import annotations
-
 import re
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
 from opjoule.common.errors import OpjouleError
-from opjoule.datasets.definition import (
+from opjoule.datasets.archives import Layout, Release
+from opjoule.datasets.formats import (
     BANK_SIZE,
     Download,
-    Examples,
     Files,
     Format,
-    Task,
     TaskSettings,
     ValidationFraction,
+    generator,
 )
-from opjoule.datasets.layouts import Layout
-from opjoule.datasets.seeds import generator
+from opjoule.datasets.splits import Examples
+from opjoule.datasets.tasks import TASKS
 
-if TYPE_CHECKING:
-    from opjoule.datasets.archives import Release
-    from opjoule.datasets.settings import DataSettings
-
-_CLASSES = "airplane automobile bird cat deer dog frog horse ship truck"
-TASK = Task("cifar10", "CIFAR-10", (32, 32, 3), tuple(_CLASSES.split()))
+TASK = TASKS["cifar10"]
 TRAINING_BATCHES = tuple(f"data_batch_{number}.bin" for number in range(1, 6))
 TEST_BATCH = "test_batch.bin"
 _RECORD_BYTES = 1 + 3 * 32 * 32
@@ -48,12 +40,12 @@ class Cifar10Settings(TaskSettings):
     )
 
 
-def read_splits(release: Release, settings: DataSettings, seed: int) -> dict[str, Examples]:
+def read_splits(release: Release, settings: Cifar10Settings, seed: int) -> dict[str, Examples]:
     _, batches = release.scan(keep=lambda name: name.endswith(".bin"))
     training = np.concatenate([_records(name, batches[name]) for name in TRAINING_BATCHES])
     test = _records(TEST_BATCH, batches[TEST_BATCH])
     order = generator(seed, "cifar10 split").permutation(len(training))
-    held_out = max(round(len(order) * settings.of("cifar10").validation_fraction), 1)
+    held_out = max(round(len(order) * settings.validation_fraction), 1)
     return {
         "fit": _examples("train", training, np.sort(order[held_out:])),
         "validation": _examples("train", training, np.sort(order[:held_out])),
@@ -108,9 +100,9 @@ def _standin_files(examples: int, random: np.random.Generator) -> Files:
 
 
 FORMAT = Format(
-    TASK.title,
     Cifar10Settings,
     Layout(
+        TASK.title,
         {name: re.escape(name) for name in (*TRAINING_BATCHES, TEST_BATCH)},
         "Give the binary version, cifar-10-binary.tar.gz, not the Python or Matlab one",
     ),

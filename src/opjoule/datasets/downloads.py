@@ -1,21 +1,28 @@
 """Fetches an archive: resumed after a break, verified, and given its name only when whole."""
 
+import functools
 import hashlib
 import logging
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from pathlib import Path
 
 import requests
-from rich.filesize import decimal
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    stop_after_attempt,
+    wait_chain,
+    wait_fixed,
+)
 
 from opjoule import __version__
 from opjoule.common.errors import OpjouleError
 from opjoule.common.progress import Progress
 from opjoule.datasets.archives import starts_like_archive
-from opjoule.datasets.definition import Download
+from opjoule.datasets.formats import Download
 
 logger = logging.getLogger(__name__)
 
@@ -47,8 +54,10 @@ def fetch(download: Download, work: Path) -> Path:
     """Start or continue the download under `work`, and return the verified archive."""
     finished, partial = stored_paths(download, work)
     finished.parent.mkdir(parents=True, exist_ok=True)
-    logger.info(f"Downloading {download.url} ({decimal(download.bytes)})")
-    _transfer_with_retries(download, partial)
+    logger.info(f"Downloading {download.url} ({download.bytes:,} bytes)")
+    while (held_bytes := _size(partial)) < download.bytes:
+        attempt = functools.partial(_transfer, download, partial, held_bytes)
+        _retried(download, attempt, RETRY_WAITS_S)
     algorithm, expected = download.checksum
     if (digest := _digest(download, partial)) != expected:
         partial.unlink()
@@ -67,7 +76,7 @@ def probe_all(pending: Sequence[Download]) -> None:
     faults = ""
     for download in pending:
         try:
-            _probe(download)
+            _retried(download, functools.partial(_probe, download), RETRY_WAITS_S[:2])
         except OpjouleError as error:
             faults += f"\n  {error}"
     if faults:
@@ -76,22 +85,35 @@ def probe_all(pending: Sequence[Download]) -> None:
 
 def _probe(download: Download) -> None:
     """A GET, since some servers refuse a HEAD, and a login page only shows in the body."""
-    for wait_s in (*RETRY_WAITS_S[:2], None):
-        try:
-            with _requesting(download, f"0-{_PROBE_BYTES - 1}") as reply:
-                _require_archive(download, next(reply.iter_content(_PROBE_BYTES), b""))
-                ranged = reply.status_code == HTTPStatus.PARTIAL_CONTENT
-                header = reply.headers.get("Content-Range" if ranged else "Content-Length", "")
-            size = header.rpartition("/")[2]
-            if size.isdecimal() and int(size) != download.bytes:
-                raise _other_file(download, f"{int(size):,}")
-            return
-        except _Interrupted as fault:
-            if wait_s is None:
-                raise OpjouleError(
-                    f"Cannot download {download.url}: {fault}. Run again later, or {_BY_HAND}."
-                ) from fault
-            time.sleep(wait_s)
+    with _requesting(download, f"0-{_PROBE_BYTES - 1}") as reply:
+        _require_archive(download, next(reply.iter_content(_PROBE_BYTES), b""))
+        ranged = reply.status_code == HTTPStatus.PARTIAL_CONTENT
+        header = reply.headers.get("Content-Range" if ranged else "Content-Length", "")
+    size = header.rpartition("/")[2]
+    if size.isdecimal() and int(size) != download.bytes:
+        raise _other_file(download, f"{int(size):,}")
+
+
+def _retried(download: Download, attempt: Callable[[], None], waits_s: Sequence[float]) -> None:
+    def announce(state: RetryCallState) -> None:
+        assert state.outcome
+        wait_s = waits_s[state.attempt_number - 1]
+        logger.warning(f"{download.name}: {state.outcome.exception()}; retrying in {wait_s:g} s")
+
+    retrying = Retrying(
+        retry=retry_if_exception_type(_Interrupted),
+        stop=stop_after_attempt(len(waits_s) + 1),
+        wait=wait_chain(*map(wait_fixed, waits_s)),
+        before_sleep=announce,
+        reraise=True,
+    )
+    try:
+        retrying(attempt)
+    except _Interrupted as fault:
+        raise OpjouleError(
+            f"Cannot download {download.url}: {fault}, after {len(waits_s) + 1} attempts. Run "
+            f"again later, which continues from what has arrived, or {_BY_HAND}."
+        ) from fault
 
 
 def stored_paths(download: Download, work: Path) -> tuple[Path, Path]:
@@ -110,35 +132,18 @@ def _digest(download: Download, path: Path) -> str:
         return hashlib.file_digest(file, download.checksum[0]).hexdigest()
 
 
-def _transfer_with_retries(download: Download, partial: Path) -> None:
-    """Give up only after several attempts in a row that got no farther."""
-    farthest_bytes, failures = _size(partial), 0
-    while _size(partial) < download.bytes:
-        try:
-            _transfer(download, partial)
-        except _Interrupted as fault:
-            if _size(partial) > farthest_bytes:
-                farthest_bytes, failures = _size(partial), 0
-            if failures == len(RETRY_WAITS_S):
-                raise OpjouleError(
-                    f"Cannot download {download.url}: {fault}, after {failures + 1} attempts. Run "
-                    f"again to continue from {decimal(_size(partial))} of "
-                    f"{decimal(download.bytes)}, or {_BY_HAND}."
-                ) from fault
-            logger.warning(
-                f"{download.name}: {fault}; trying again in {RETRY_WAITS_S[failures]:g} s"
-            )
-            time.sleep(RETRY_WAITS_S[failures])
-            failures += 1
-
-
-def _transfer(download: Download, partial: Path) -> None:
+def _transfer(download: Download, partial: Path, farthest_bytes: int) -> None:
+    """An attempt that breaks off counts as a failure only if it got no farther than the last."""
     held_bytes = _size(partial)
-    with _requesting(download, f"{held_bytes}-" if held_bytes else None) as reply:
-        resumed = reply.status_code == HTTPStatus.PARTIAL_CONTENT
-        _receive(download, reply, partial, held_bytes if resumed else 0)
-    if _size(partial) < download.bytes:
-        raise _Interrupted("the connection dropped")
+    try:
+        with _requesting(download, f"{held_bytes}-" if held_bytes else None) as reply:
+            resumed = reply.status_code == HTTPStatus.PARTIAL_CONTENT
+            _receive(download, reply, partial, held_bytes if resumed else 0)
+        if _size(partial) < download.bytes:
+            raise _Interrupted("the connection dropped")
+    except _Interrupted:
+        if _size(partial) <= farthest_bytes:
+            raise
 
 
 @contextmanager

@@ -1,48 +1,38 @@
 """A task of the user's own: a folder of images for each class."""
 
-from __future__ import annotations
-
 import io
-import logging
-import re
-from os.path import commonpath
-from pathlib import PurePath
+import math
+from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, field_validator
 
 from opjoule.common.errors import OpjouleError
-from opjoule.datasets.definition import Examples, Format
-from opjoule.datasets.layouts import STANDIN_MARK, Layout
-from opjoule.datasets.own import Labelled, OwnSettings, draw_splits
+from opjoule.datasets.archives import Layout, Release
+from opjoule.datasets.folders import FolderSettings, label_files, list_files, read_files
+from opjoule.datasets.formats import Format
+from opjoule.datasets.own import draw_splits
+from opjoule.datasets.splits import Examples
 
-if TYPE_CHECKING:
-    from opjoule.datasets.archives import Release
-    from opjoule.datasets.settings import DataSettings
-
-logger = logging.getLogger(__name__)
+if TYPE_CHECKING:  # the functions import Pillow late, since every stage imports the tasks
+    from PIL.Image import Image
 
 MAX_SIDE = 1024
-_NAMED_FILES = 20  # in one message
 _UNREAD_ENDINGS = r"\.(?i:hei[cf]|avif|jxl|svg|dng|cr[23]|nef|arw|dcm)"
-_ADVICE = "Give a folder that holds one folder of images for each class"
-# A source that is split already stays so, since a model trained elsewhere has seen its `train`.
-_SPLIT_FOLDERS = {
-    **dict.fromkeys(("train", "training"), "fit"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
-}
+_DEEP_ENDINGS = (".png", ".tif", ".tiff", ".pgm", ".ppm")  # these can hold more than 8 bits
+_DARK = 16  # of 255. A picture that is nowhere brighter has lost its detail
 
 Side = Annotated[int, Field(gt=0, le=MAX_SIDE, strict=True)]
 
 
-class ImagesSettings(OwnSettings):
+class ImagesSettings(FolderSettings):
     size: tuple[Side, Side]
     """The height and width that every image is scaled to."""
     channels: Literal[1, 3] = 3
-    subject: re.Pattern[str] | None = None
-    """Finds the subject in an image's path: the pattern's first group, or else its whole match."""
+    bits: Annotated[int, Field(ge=8, le=32)] | None = None
+    """How many bits of a deep grey image are used. By default, those of the brightest value."""
 
     @field_validator("size", mode="before")
     @classmethod
@@ -50,85 +40,83 @@ class ImagesSettings(OwnSettings):
         return (size, size) if isinstance(size, int) else size
 
 
-def read_splits(release: Release, settings: DataSettings, seed: int) -> dict[str, Examples]:
-    task, own = release.task, settings.of(release.task)
-    found, _ = release.scan(keep=lambda name: False)
-    names = sorted(name for name in found if not name.endswith(STANDIN_MARK))
-    if unread := [name for name in names if re.search(f"{_UNREAD_ENDINGS}$", name)]:
-        logger.warning(
-            f"{task}: images are left out for their format, such as {unread[0]} "
-            f"({len(unread):,} in all). To use them, convert them to PNG or JPEG"
-        )
-        names = sorted(set(names) - set(unread))
-    paths = _unwrapped([name.split("/") for name in names])
-    ids = ["/".join(path) for path in paths]
-    if given := _given_splits(task, [path[0] for path in paths]):
-        paths = [path[1:] for path in paths]
-    for name, path in zip(names, paths, strict=True):
-        if len(path) < 2:
-            raise OpjouleError(f"{name} of {task} is not in one of several classes. {_ADVICE}.")
-    subjects = np.array([_subject(task, own.subject, id_) for id_ in ids]) if own.subject else None
-    values = np.empty((len(names), *own.size, own.channels), np.uint8)
-    slots = dict(zip(names, values, strict=True))
-    broken = []
-    for name, content in release.read(slots):
-        if (pixels := _pixels(content, own)) is None:
-            broken.append(name)
-        else:
-            slots[name][:] = pixels
-    if broken:
+def read_splits(release: Release, settings: ImagesSettings, seed: int) -> dict[str, Examples]:
+    files = label_files(release, list_files(release, _UNREAD_ENDINGS, "PNG or JPEG"), settings)
+    deep = [file.name for file in files if file.name.lower().endswith(_DEEP_ENDINGS)]
+    decode = partial(_pixels, settings, _white_level(release, deep, settings.bits))
+    blank = np.zeros((*settings.size, settings.channels), np.uint8)
+    data = read_files(release, files, blank, decode, _thumbnail)
+    return draw_splits(release.task, data, settings, seed)
+
+
+def _white_level(release: Release, names: Sequence[str], bits: int | None) -> float:
+    """The value that is white in the images of more than 8 bits.
+
+    A sensor of 10 or 12 bits saves them in 16, and the file does not say so. The level is one for
+    all images, so that they keep their brightness against each other.
+    """
+    grey, colour = {}, {}
+    for name, content in release.read(names) if names else ():
+        try:
+            image = _opened(content)
+            if _is_deep_grey(image):
+                grey[name] = float(np.max(image))
+            elif _is_deep_colour(image, content):
+                colour[name] = float(np.max(image.convert("RGB")))
+        except (OSError, SyntaxError, ValueError):
+            continue  # reading it names it
+    if colour and max(colour.values()) < 4 * _DARK:
         raise OpjouleError(
-            f"Of the files of {task}, {len(broken):,} cannot be read as an image: "
-            f"{', '.join(broken[:_NAMED_FILES])}{', …' if broken[_NAMED_FILES:] else ''}. "
-            "Replace them, or take them out."
+            f"{min(colour)} and the other 16-bit colour images of {release.task} use only their "
+            "low bits, and only the high 8 can be read. Save them with 8 bits, or as grey."
         )
-    labels = np.array([path[0] for path in paths])
-    return draw_splits(task, Labelled(values, ids, labels, subjects, given), own, seed)
-
-
-def _unwrapped(paths: list[list[str]]) -> list[list[str]]:
-    wrapping = len(PurePath(commonpath(["/".join(path[:-1]) for path in paths])).parts)
-    return [path[wrapping:] for path in paths]
-
-
-def _given_splits(task: str, folders: list[str]) -> list[str] | None:
-    """By a word of each image's top folder, as in `training_set`. A lone `train` is a class."""
-    splits = {
-        folder: _SPLIT_FOLDERS[word]
-        for folder in set(folders)
-        for word in re.findall("[a-z]+", folder.lower())
-        if word in _SPLIT_FOLDERS
-    }
-    if "fit" not in splits.values() or len(set(splits.values())) < 2:
-        return None
-    if others := set(folders) - splits.keys():
+    if bits or not grey:
+        return 2.0 ** (bits or 8)
+    brightest = max(grey, key=grey.__getitem__)
+    if (peak := grey[brightest]) <= 1:  # floating point, from 0 to 1
+        return 1.0
+    white = 2.0 ** max(math.floor(peak).bit_length(), 8)
+    if white > 256 and (usual := np.median(list(grey.values()))) < white * _DARK / 256:
         raise OpjouleError(
-            f"The source of {task} is split into {', '.join(sorted(splits))}, but also holds "
-            f"{min(others)}. Move that into one of them, or take it out."
+            f"Half the images of {release.task} stay under {usual + 1:,.0f}, and would be black "
+            f"beside {brightest}, which reaches {peak:,.0f}. Set `bits` to the depth of the data, "
+            f"such as {max(int(usual).bit_length(), 8)}: brighter values then become white."
         )
-    return [splits[folder] for folder in folders]
+    return white
 
 
-def _subject(task: str, pattern: re.Pattern[str], path: str) -> str:
-    if not (found := pattern.search(path)):
-        raise OpjouleError(
-            f"The `subject` pattern of {task}, {pattern.pattern}, finds nothing in {path}. "
-            "Correct the pattern, or rename the file."
-        )
-    return found[min(pattern.groups, 1)] or ""
-
-
-def _pixels(content: bytes, settings: ImagesSettings) -> np.ndarray | None:
-    """As a viewer shows them: upright, and over white where they are transparent."""
-    from PIL import Image, ImageOps  # late, since every stage imports the tasks
+def _opened(content: bytes) -> "Image":
+    from PIL import Image
 
     try:
-        with Image.open(io.BytesIO(content)) as opened:
-            image = ImageOps.exif_transpose(opened)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        return None
-    if image.mode.startswith("I"):  # 16 bits, which converting would clip to white
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        return Image.open(io.BytesIO(content))
+    except Image.DecompressionBombError as error:
+        raise ValueError(error) from error
+
+
+def _is_deep_grey(image: "Image") -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def _is_deep_colour(image: "Image", content: bytes) -> bool:
+    """Pillow reads these as 8 bits, so the depth comes from the file's header."""
+    if image.format == "PNG":
+        return content[24] == 16
+    return image.format == "TIFF" and 16 in np.ravel(image.getexif().get(258, ()))  # BitsPerSample
+
+
+def _pixels(settings: ImagesSettings, white: float, content: bytes) -> np.ndarray:
+    """As a viewer shows them: upright, and over white where they are transparent."""
+    from PIL import Image, ImageOps
+
+    try:
+        image = ImageOps.exif_transpose(_opened(content))
+    except (OSError, SyntaxError, ValueError) as error:
+        raise ValueError("cannot be read as an image") from error
+    if _is_deep_grey(image):
+        if not (levels := np.asarray(image, np.float64)).min() >= 0:
+            raise ValueError("has negative or missing values, which no picture has")
+        image = Image.fromarray(np.minimum(levels * 256 / white, 255).astype(np.uint8))
     if "A" in image.getbands() or "transparency" in image.info:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image.convert("RGB" if settings.channels == 3 else "L")
@@ -136,12 +124,21 @@ def _pixels(content: bytes, settings: ImagesSettings) -> np.ndarray | None:
     return scaled.reshape(*settings.size, settings.channels)
 
 
+def _thumbnail(pixels: np.ndarray) -> np.ndarray:
+    """Grey, since JPEG keeps brightness far better than colour."""
+    from PIL import Image
+
+    image = Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[..., 0])
+    return np.asarray(image.convert("L").resize((16, 16), Image.Resampling.BOX))
+
+
 FORMAT = Format(
-    "image",
     ImagesSettings,
     Layout(
+        "image",
         {"<class>/<image>": r"[^/]+\.(?i:png|jpe?g|jfif|bmp|gif|tiff?|webp|p[gp]m)"},
-        _ADVICE,
+        "Give a folder that holds one folder of images for each class. For sound files, set "
+        "`format: audio`",
         optional=(f"[^/]+{_UNREAD_ENDINGS}",),
         whole_paths=True,
     ),

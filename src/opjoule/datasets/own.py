@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 from pydantic import model_validator
 
 from opjoule.common.errors import OpjouleError
-from opjoule.datasets.definition import Download, Examples, TaskSettings, ValidationFraction
-from opjoule.datasets.seeds import generator
+from opjoule.datasets.formats import Download, TaskSettings, ValidationFraction, generator
+from opjoule.datasets.splits import SPLIT_NAMES, Examples, Values
 
 logger = logging.getLogger(__name__)
 
 Rows = NDArray[np.intp]
-_SPLITS = ("fit", "validation", "test")
 MIN_EXAMPLES = 3  # of a class, so that each split can have one
 
 
@@ -42,13 +41,34 @@ class OwnSettings(TaskSettings):
 class Labelled:
     """All the examples of a source, in an order that does not depend on how it was packed."""
 
-    values: NDArray[Any]
+    values: Values
     ids: list[str]
     labels: NDArray[Any]
     """Names or whole numbers. The classes are these in sorted order."""
     subjects: NDArray[Any] | None = None
     given: Sequence[str] | None = None
     """The split that the source itself puts each example in."""
+    original: Rows | None = None
+    """For each example, the row that it repeats in another file format, or else its own."""
+
+
+@dataclass(frozen=True)
+class _Selection:
+    """Some rows of an array, which are read only when they are written."""
+
+    values: Values
+    rows: Rows
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.rows), *self.values.shape[1:]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.values.dtype
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self.values[self.rows[rows]]
 
 
 def draw_splits(task: str, data: Labelled, settings: OwnSettings, seed: int) -> dict[str, Examples]:
@@ -58,7 +78,7 @@ def draw_splits(task: str, data: Labelled, settings: OwnSettings, seed: int) -> 
     given = np.array(data.given or ["fit"] * len(labels))
     rows = _distinct(task, data, labels, given)
     _require_enough(task, names, labels[rows])
-    chosen = {split: rows[given[rows] == split] for split in _SPLITS}
+    chosen = {split: rows[given[rows] == split] for split in SPLIT_NAMES}
     for split in ("test", "validation"):
         if not len(chosen[split]):
             share = getattr(settings, f"{split}_fraction")
@@ -77,11 +97,12 @@ def draw_splits(task: str, data: Labelled, settings: OwnSettings, seed: int) -> 
     )
     return {
         split: Examples(
-            values=data.values[own],
+            values=_Selection(data.values, own),
             ids=[data.ids[row] for row in own],
             strata=[names[label] for label in labels[own]],
             labels=labels[own].tolist(),
             class_names=names,
+            subjects=None if data.subjects is None else data.subjects[own].astype(str).tolist(),
         )
         for split, own in chosen.items()
     }
@@ -93,17 +114,18 @@ def _distinct(task: str, data: Labelled, labels: Rows, given: NDArray[Any]) -> R
     The copy in the earliest split stays, since a model trained elsewhere has seen that one.
     """
     copies = defaultdict(list)
-    for row, example in enumerate(data.values):
+    for row in range(len(labels)):
+        example = data.values[[row if data.original is None else data.original[row]]]
         copies[sha256(example.tobytes()).digest()].append(row)
     kept = sorted(
-        min(rows, key=lambda row: _SPLITS.index(given[row]))
+        min(rows, key=lambda row: SPLIT_NAMES.index(given[row]))
         for rows in copies.values()
         if len(set(labels[rows])) == 1
     )
     if repeated := next((rows for rows in copies.values() if rows[1:]), None):
         logger.warning(
             f"{task}: repeated examples are left out ({len(labels) - len(kept):,} in all), such as "
-            f"{data.ids[repeated[1]]}, which equals {data.ids[repeated[0]]}. Of copies whose "
+            f"{data.ids[repeated[1]]}, which repeats {data.ids[repeated[0]]}. Of copies whose "
             "classes differ, none is kept"
         )
     return np.array(kept, np.intp)

@@ -1,6 +1,9 @@
 """From a task's archives to its three splits, their indices and their normalisation."""
 
 import logging
+import math
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +13,7 @@ from opjoule.common.files import write_json
 from opjoule.datasets.archives import Release, archives_in
 from opjoule.datasets.disk import reporting_disk_faults, require_space
 from opjoule.datasets.settings import DataSettings
-from opjoule.datasets.splits import write_split
+from opjoule.datasets.splits import Values, write_split
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +26,10 @@ def prepare(task: str, settings: DataSettings, seed: int, raw: Path, out: Path) 
         raise OpjouleError(f"{raw} holds no archive of {task}. Run `dvc pull` or `dvc repro`.")
     with reporting_disk_faults(f"Preparing {task}"):
         kind = settings.format_of(task)
-        splits = kind.read_splits(Release(task, archives, kind), settings, seed)
-        require_space(out, sum(own.values.nbytes for own in splits.values()), f"Preparing {task}")
+        splits = kind.read_splits(Release(task, archives, kind.layout), settings.of(task), seed)
+        arrays = [examples.values for examples in splits.values()]
+        needed_bytes = sum(math.prod(array.shape) * array.dtype.itemsize for array in arrays)
+        require_space(out, needed_bytes, f"Preparing {task}")
         for name, examples in splits.items():
             write_split(out, name, task, examples)
         write_json(out / "normalisation.json", normalisation(splits["fit"].values))
@@ -35,11 +40,21 @@ def prepare(task: str, settings: DataSettings, seed: int, raw: Path, out: Path) 
     logger.info(f"{task}: " + ", ".join(f"{len(ids):,} {name}" for name, ids in indices.items()))
 
 
-def normalisation(values: np.ndarray) -> dict[str, list[float]]:
-    """Mean and standard deviation along the last axis, with no full copy in floating point."""
-    rows = values.reshape(-1, values.shape[-1])
-    chunks = np.array_split(rows, rows.size // _CHUNK_VALUES + 1)
-    mean = np.sum([chunk.sum(axis=0, dtype=np.float64) for chunk in chunks], axis=0) / len(rows)
-    squares = np.sum([np.square(chunk - mean).sum(axis=0) for chunk in chunks], axis=0)
-    std = np.sqrt(squares / len(rows))
+def normalisation(values: Values) -> dict[str, list[float]]:
+    """Mean and standard deviation along the last axis, a chunk at a time."""
+    count = math.prod(values.shape[:-1])
+    sums = [chunk.sum(axis=0, dtype=np.float64) for chunk in _chunks(values)]
+    mean = np.sum(sums, axis=0) / count
+    squares = np.sum([np.square(chunk - mean).sum(axis=0) for chunk in _chunks(values)], axis=0)
+    std = np.sqrt(squares / count)
     return {"mean": mean.tolist(), "std": np.where(std > 1e-6, std, 1.0).tolist()}
+
+
+def _chunks(values: Values) -> Iterator[np.ndarray]:
+    """Rows of channels. Where they are cut decides the sums' last bits, which name checkpoints."""
+    per_example, count = math.prod(values.shape[1:-1]), math.prod(values.shape) // _CHUNK_VALUES + 1
+    size, longer = divmod(math.prod(values.shape[:-1]), count)
+    for start, stop in pairwise(index * size + min(index, longer) for index in range(count + 1)):
+        first, offset = divmod(start, per_example)
+        rows = values[first : -(-stop // per_example)].reshape(-1, values.shape[-1])
+        yield rows[offset : offset + stop - start]

@@ -1,6 +1,6 @@
 """How well a network does its task."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,14 @@ Predict = Callable[[NDArray[np.float32]], Any]
 
 PARTIAL_AUC_MAX_FPR = 0.1
 _BATCH_ROWS = 256
+_TAIL = 0.025  # on each side of an interval
 
 
 def score(task: str, split: Split, predict: Predict) -> dict[str, float]:
-    """The task's metrics. A ToyCar split with no anomalies has only its reconstruction error."""
+    """The task's metrics, with `accuracy_low` and `accuracy_high` where there is an interval.
+
+    A ToyCar split with no anomalies has only its reconstruction error.
+    """
     strata = np.array(split.examples.strata)
     batches = _batches(split, predict)
     if split.labels is None:
@@ -25,10 +29,43 @@ def score(task: str, split: Split, predict: Predict) -> dict[str, float]:
         return _anomaly_metrics(np.bincount(clips, errors) / np.bincount(clips), strata)
     correct = _chosen_classes(np.concatenate([out for _, out in batches])) == split.labels
     metrics = {"accuracy": float(correct.mean())}
+    if interval := accuracy_interval(correct, split.examples.subjects):
+        metrics["accuracy_low"], metrics["accuracy_high"] = interval
     if split.definition.scored_by_stratum:
         for stratum in np.unique(strata):
             metrics[f"accuracy_{stratum}"] = float(correct[strata == stratum].mean())
     return metrics
+
+
+def accuracy_interval(
+    correct: NDArray[np.bool_], subjects: Sequence[str] | None
+) -> tuple[float, float] | None:
+    """The Clopper-Pearson 95% interval, on as many independent examples as these are worth.
+
+    One subject's examples are right or wrong together, so they count for less. Their worth is the
+    binomial variance over the variance between subjects, shrunk for having few subjects to tell
+    that from, as in Korn and Graubard's method for surveys. One subject gives no interval.
+    """
+    from scipy.special import betaincinv, stdtrit  # a slow import
+
+    accuracy, effective = correct.mean(), float(len(correct))
+    if subjects:
+        _, members = np.unique(subjects, return_inverse=True)
+        if (count := members.max() + 1) < 2:
+            return None
+        residuals = np.bincount(members, correct - accuracy) / len(correct)
+        variance = np.square(residuals).sum() * count / (count - 1)
+        least = 1 / np.square(np.bincount(members) / len(correct)).sum()  # each subject as one
+        if 0 < accuracy < 1:
+            shrinking = (stdtrit(len(correct) - 1, 1 - _TAIL) / stdtrit(count - 1, 1 - _TAIL)) ** 2
+            worth = accuracy * (1 - accuracy) / max(variance, 1e-12)
+            effective = max(min(worth, effective) * shrinking, least)
+        else:  # nothing shows how much subjects differ
+            effective = least
+    right, wrong = effective * accuracy, effective * (1 - accuracy)
+    low = betaincinv(right, wrong + 1, _TAIL) if right else 0
+    high = betaincinv(right + 1, wrong, 1 - _TAIL) if wrong else 1
+    return float(low), float(high)
 
 
 def _chosen_classes(scores: np.ndarray) -> np.ndarray:

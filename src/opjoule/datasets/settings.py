@@ -5,22 +5,12 @@ from typing import Any
 from pydantic import ConfigDict, TypeAdapter, model_validator
 
 from opjoule.common.settings import Settings
-from opjoule.datasets.cifar10 import Cifar10Settings
-from opjoule.datasets.definition import Download, Format, TaskSettings
-from opjoule.datasets.speech_commands import SpeechCommandsSettings
-from opjoule.datasets.tasks import FORMATS, OWN_FORMATS
-from opjoule.datasets.toycar import ToycarSettings
-from opjoule.datasets.vww import VwwSettings
+from opjoule.datasets import arrays, cifar10, images, sounds, speech_commands, toycar, vww
+from opjoule.datasets.formats import Format, TaskSettings
 
-__all__ = [
-    "Cifar10Settings",
-    "DataSettings",
-    "Download",
-    "SpeechCommandsSettings",
-    "TaskSettings",
-    "ToycarSettings",
-    "VwwSettings",
-]
+FORMATS = {file.TASK.name: file.FORMAT for file in (cifar10, speech_commands, vww, toycar)}
+# By the `format` that params.yaml gives a task of the user's own.
+OWN_FORMATS = {"images": images.FORMAT, "audio": sounds.FORMAT, "arrays": arrays.FORMAT}
 
 
 class DataSettings(Settings):
@@ -60,5 +50,5 @@ def _format(task: str, entry: Any) -> Format:
         return found
     raise ValueError(
         f"{task}: no such setting. The built-in tasks are {', '.join(FORMATS)}, and a task of your "
-        f"own needs a `format`: {' or '.join(OWN_FORMATS)}"
+        f"own needs a `format`: {', '.join(OWN_FORMATS)}"
     )

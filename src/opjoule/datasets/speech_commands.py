@@ -1,16 +1,14 @@
 """Speech Commands in 12 classes: ten keywords, other words, and silence."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterator, Mapping
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
 from opjoule.common.errors import OpjouleError
+from opjoule.datasets.archives import Layout, Release
 from opjoule.datasets.audio import (
     MFCC_HIGH_HZ,
     MFCC_LOW_HZ,
@@ -22,25 +20,21 @@ from opjoule.datasets.audio import (
     shaped_noise,
     wav_bytes,
 )
-from opjoule.datasets.definition import (
+from opjoule.datasets.formats import (
     BANK_SIZE,
     Download,
-    Examples,
     Files,
     Format,
-    Task,
     TaskSettings,
+    generator,
+    shuffled,
 )
-from opjoule.datasets.layouts import Layout
-from opjoule.datasets.seeds import generator, shuffled
+from opjoule.datasets.splits import Examples
+from opjoule.datasets.tasks import KEYWORDS, TASKS
 
-if TYPE_CHECKING:
-    from opjoule.datasets.archives import Release
-    from opjoule.datasets.settings import DataSettings
-
-KEYWORDS = ("yes", "no", "up", "down", "left", "right", "on", "off", "stop", "go")
-TASK = Task("speech_commands", "Speech Commands", (49, 10, 1), (*KEYWORDS, "silence", "unknown"))
+TASK = TASKS["speech_commands"]
 NOISE_FOLDER = "_background_noise_"
+SPEAKER = re.compile(r"^.*/([^/]+)_nohash_\d+\.\w+$")  # in a clip's path
 _LISTS = {"validation": "validation_list.txt", "test": "testing_list.txt"}
 _LISTED_CLIP = re.compile(r"(?:\./)?(\w+/\w+_nohash_\d+\.wav)")
 # Each split cuts its silence from its own stretch of every recording, so none shares a sample.
@@ -61,7 +55,9 @@ class SpeechCommandsSettings(TaskSettings):
     )
 
 
-def read_splits(release: Release, settings: DataSettings, seed: int) -> dict[str, Examples]:
+def read_splits(
+    release: Release, settings: SpeechCommandsSettings, seed: int
+) -> dict[str, Examples]:
     names, kept = release.scan(lambda name: name in _LISTS.values() or _word(name) == NOISE_FOLDER)
     listed = {split: read_list(name, kept.pop(name)) for split, name in _LISTS.items()}
     noise = {name: read_wav(name, content) for name, content in kept.items()}
@@ -80,6 +76,8 @@ def read_splits(release: Release, settings: DataSettings, seed: int) -> dict[str
             ids=clips + [name for name, _ in silence],
             strata=classes,
             labels=[TASK.class_names.index(name) for name in classes],
+            subjects=[SPEAKER.sub(r"\1", clip) for clip in clips]
+            + [name.partition("@")[0] for name, _ in silence],
         )
     return splits
 
@@ -174,9 +172,9 @@ def _standin_files(examples: int, random: np.random.Generator) -> Files:
 
 
 FORMAT = Format(
-    TASK.title,
     SpeechCommandsSettings,
     Layout(
+        TASK.title,
         {
             "<word>/*_nohash_*.wav": r"[^/]+/[^/]+_nohash_\d+\.wav",
             "_background_noise_/*.wav": r"_background_noise_/[^/]+\.wav",

@@ -1,15 +1,13 @@
 """ToyCar from DCASE 2020 task 2: log-mel spectrograms of normal and anomalous machine sounds."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import Field
 
 from opjoule.common.errors import OpjouleError
+from opjoule.datasets.archives import Layout, Release
 from opjoule.datasets.audio import (
     RATE_HZ,
     Floats,
@@ -19,24 +17,18 @@ from opjoule.datasets.audio import (
     shaped_noise,
     wav_bytes,
 )
-from opjoule.datasets.definition import (
-    WINDOW_FRAMES,
+from opjoule.datasets.formats import (
     Download,
-    Examples,
     Files,
     Format,
-    Task,
     TaskSettings,
     ValidationFraction,
+    shuffled,
 )
-from opjoule.datasets.layouts import Layout
-from opjoule.datasets.seeds import shuffled
+from opjoule.datasets.splits import WINDOW_FRAMES, Examples
+from opjoule.datasets.tasks import TASKS
 
-if TYPE_CHECKING:
-    from opjoule.datasets.archives import Release
-    from opjoule.datasets.settings import DataSettings
-
-TASK = Task("toycar", "ToyCar", (640,))
+TASK = TASKS["toycar"]
 # DCASE 2020 gives the clips of its five other machine types the same names as ToyCar's.
 _NOT_OTHER_MACHINE = "(?<!ToyConveyor/)(?<!fan/)(?<!pump/)(?<!slider/)(?<!valve/)"
 # As in MLPerf Tiny, only the middle of each 11 s clip is used.
@@ -57,9 +49,9 @@ class ToycarSettings(TaskSettings):
     )
 
 
-def read_splits(release: Release, settings: DataSettings, seed: int) -> dict[str, Examples]:
+def read_splits(release: Release, settings: ToycarSettings, seed: int) -> dict[str, Examples]:
     names, _ = release.scan(keep=lambda name: False)
-    chosen = choose_clips(names, settings.of("toycar").validation_fraction, seed)
+    chosen = choose_clips(names, settings.validation_fraction, seed)
     spectrograms = {
         name: spectrogram(name, content)
         for name, content in release.read([clip for clips in chosen.values() for clip in clips])
@@ -137,9 +129,9 @@ def _standin_files(examples: int, random: np.random.Generator) -> Files:
 
 
 FORMAT = Format(
-    TASK.title,
     ToycarSettings,
     Layout(
+        TASK.title,
         {"ToyCar/test/*.wav": _NOT_OTHER_MACHINE + r"test/(?:normal|anomaly)_id_\d+_\d+\.wav"},
         "Give dev_data_ToyCar.zip of DCASE 2020 task 2",
         optional=(_NOT_OTHER_MACHINE + r"train/normal_id_\d+_\d+\.wav",),

@@ -1,37 +1,31 @@
 """Person or no person, labelled from COCO 2014's annotations as Visual Wake Words is."""
 
-from __future__ import annotations
-
 import io
 import json
 import logging
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from opjoule.common.errors import OpjouleError
-from opjoule.datasets.definition import (
+from opjoule.datasets.archives import STANDIN_MARK, Layout, Release
+from opjoule.datasets.formats import (
     BANK_SIZE,
     Download,
-    Examples,
     Files,
     Format,
-    Task,
     TaskSettings,
+    shuffled,
 )
-from opjoule.datasets.layouts import STANDIN_MARK, Layout
-from opjoule.datasets.seeds import shuffled
-
-if TYPE_CHECKING:
-    from opjoule.datasets.archives import Release
-    from opjoule.datasets.settings import DataSettings
+from opjoule.datasets.splits import Examples
+from opjoule.datasets.tasks import TASKS
 
 logger = logging.getLogger(__name__)
 
-TASK = Task("vww", "COCO 2014", (96, 96, 3), ("no_person", "person"), scored_by_stratum=True)
+TASK = TASKS["vww"]
 # The share of the image that the largest person must exceed, largest first.
 PERSON_STRATA = {"large_person": 0.2, "medium_person": 0.05, "small_person": 0.005}
 # What looks like a person, or is worn, carried or ridden by one.
@@ -72,7 +66,7 @@ class VwwSettings(TaskSettings):
     )
 
 
-def read_splits(release: Release, settings: DataSettings, seed: int) -> dict[str, Examples]:
+def read_splits(release: Release, settings: VwwSettings, seed: int) -> dict[str, Examples]:
     names, _ = release.scan(keep=lambda name: False)
     labelled = {name: read_strata(name, content) for name, content in release.read(_ANNOTATIONS)}
     training, held_out = (labelled[name] for name in _ANNOTATIONS)
@@ -82,22 +76,23 @@ def read_splits(release: Release, settings: DataSettings, seed: int) -> dict[str
             f"The source of vww lacks {len(absent):,} of the images that its annotations name, "
             f"such as {min(absent)}. Fetch or unpack train2014.zip and val2014.zip again."
         )
-    chosen = choose_images(training, held_out, settings.of("vww"), seed)
+    chosen = choose_images(training, held_out, settings, seed)
     splits = {}
     slots: dict[str, np.ndarray] = {}
     for split, images in chosen.items():
-        asked = getattr(settings.of("vww"), f"{split}_examples")
+        asked = getattr(settings, f"{split}_examples")
         if len(images) < asked and STANDIN_MARK not in names:
             logger.warning(
                 f"vww: the source gives {len(images):,} of the {asked:,} {split} images asked for"
             )
+        values = np.empty((len(images), *TASK.input_shape), np.uint8)
         splits[split] = Examples(
-            values=np.empty((len(images), *TASK.input_shape), np.uint8),
+            values=values,
             ids=images,
             strata=[strata[image] for image in images],
             labels=[int(strata[image] in PERSON_STRATA) for image in images],
         )
-        slots |= dict(zip(images, splits[split].values, strict=True))
+        slots |= dict(zip(images, values, strict=True))
     for name, content in release.read(slots):
         slots[name][:] = _pixels(name, content)
     return splits
@@ -224,9 +219,9 @@ def _standin_files(examples: int, random: np.random.Generator) -> Files:
 
 
 FORMAT = Format(
-    TASK.title,
     VwwSettings,
     Layout(
+        TASK.title,
         {
             "annotations/instances_train2014.json": r"instances_train2014\.json",
             "annotations/instances_val2014.json": r"instances_val2014\.json",

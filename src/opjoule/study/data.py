@@ -3,7 +3,6 @@
 import logging
 import shutil
 
-from opjoule.common.errors import OpjouleError
 from opjoule.common.files import read_json, write_json
 from opjoule.datasets.acquire import acquire, probe_sources
 from opjoule.datasets.banks import write_bank
@@ -36,15 +35,7 @@ def acquire_data(study: Study, params: Params) -> None:
 
 
 def prepare_task(study: Study, params: Params, task: str) -> None:
-    try:
-        prepare(task, params.current.data, params.seed, study.raw(task), study.splits(task))
-    except OpjouleError as error:
-        if not params.current.data.of(task).paths:
-            raise
-        raise OpjouleError(
-            f"{error}\nThis stage reads a copy of the source. After changing the source's files, "
-            "run `dvc repro --force --single-item acquire`, and then `dvc repro`."
-        ) from error
+    prepare(task, params.current.data, params.seed, study.raw(task), study.splits(task))
 
 
 def write_banks(study: Study, params: Params) -> None:
