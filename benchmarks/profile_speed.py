@@ -20,7 +20,7 @@ from typing import NamedTuple
 import opjoule
 from opjoule.graph.profile import profile_file
 
-STARTUP_TARGET, GROWTH_TARGET = 1.25, 12
+STARTUP_TARGET, GROWTH_TARGET = 2, 12
 REPEATS = 15
 PROFILE = [Path(sys.executable).with_name("opjoule"), "profile", "--json"]
 

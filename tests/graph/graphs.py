@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from opjoule.graph.profile import profile_file
+from opjoule.graph.file import ModelFile
+from opjoule.graph.profile import load_model, profile_file
 from opjoule.graph.tflite.writer import GraphWriter
 
 
@@ -65,3 +66,7 @@ def calling(callees, calls_each=1):
 
 def profiled(writer, folder, **options):
     return profile_file(writer.write(folder / "model.tflite"), **options)
+
+
+def loaded(model, shapes=(), signature=None):
+    return load_model(ModelFile.of(model, signature, shapes))

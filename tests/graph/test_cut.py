@@ -7,7 +7,7 @@ from opjoule.graph.tflite.builder import Network
 from opjoule.graph.tflite.cut import cut_layers
 from opjoule.graph.tflite.writer import GraphWriter
 from tests.graph.generated import OpenGraph, outputs_of, recurrent_network, run_in_litert
-from tests.graph.graphs import dense, one_operator
+from tests.graph.graphs import dense, loaded, one_operator
 
 
 def result_of(layer):
@@ -32,7 +32,7 @@ def test_the_layers_in_turn_give_the_models_output(tmp_path, precision):
     path = net.write(tmp_path / "m.tflite", net.dense(net.lstm(x, 5), 3))
     example = np.random.default_rng(0).integers(-9, 9, (1, 8, 8, 3))
     example = example.astype("int8" if net.quantized else "float32")
-    layers = cut_layers(path, tmp_path / "layers", example=[example])
+    layers = cut_layers(loaded(path), tmp_path / "layers", example=[example])
     (whole,) = outputs_of(run_in_litert(path.read_bytes(), [example]))
     assert whole.std() > 0
     np.testing.assert_array_equal(result_of(layers[-1]), whole)
@@ -49,13 +49,13 @@ def test_half_size_weights_are_widened_so_that_both_runtimes_take_them(tmp_path)
     x, weights = writer.tensor((1, 4)), writer.tensor((3, 4))
     writer.operator("DEQUANTIZE", [writer.constant(np.full((3, 4), 0.5, np.float16))], [weights])
     writer.ports([x], [dense(writer, x, 3, weights)])
-    (layer,) = cut_layers(writer.content(), tmp_path, example=[np.ones(4)])
+    (layer,) = cut_layers(loaded(writer.content()), tmp_path, example=[np.ones(4)])
     assert result_of(layer).tolist() == result_in_micro(layer).tolist() == [[2, 2, 2]]
 
 
 def test_a_loops_body_is_cut_with_an_index_that_is_in_range(tmp_path):
     content = recurrent_network(-1).content()
-    layers = cut_layers(content, tmp_path, shapes=[(1, 9, 3)])
+    layers = cut_layers(loaded(content, [(1, 9, 3)]), tmp_path)
     assert [(each.operator, each.reason) for each in layers if not each.path] == [
         ("WHILE", "it only runs other operators")
     ]
@@ -70,7 +70,7 @@ def test_shapes_that_the_graph_computes_become_constants(tmp_path):
     sizes = [graph.size(x, 1), graph.ints(-1)]
     wanted = graph.add("PACK", sizes, 1, schema.PackOptionsT(2, 0), "int32")
     graph.writer.ports([x], [graph.add("RESHAPE", [x, wanted], 2)])
-    reshape = cut_layers(graph.writer.content(), tmp_path)[-1]
+    reshape = cut_layers(loaded(graph.writer.content()), tmp_path)[-1]
     assert (len(reshape.inputs), result_in_micro(reshape).shape) == (1, (5, 4))
 
 
@@ -80,7 +80,7 @@ def test_a_layer_that_litert_lacks_is_still_written_and_the_rest_follow(tmp_path
     writer.operator("VAR_HANDLE", [], [handle], schema.VarHandleOptionsT("", "memory"))
     writer.operator("READ_VARIABLE", [handle], [state])
     writer.subgraph.outputs = [dense(writer, state, 2).position]
-    custom, *shared, last = cut_layers(writer.content(), tmp_path)
+    custom, *shared, last = cut_layers(loaded(writer.content()), tmp_path)
     assert profile_file(custom.path).uncounted_ops == ["MyKernel"]
     assert all(layer.path is None and "state" in layer.reason for layer in shared)
     assert result_of(last).shape == (1, 2)

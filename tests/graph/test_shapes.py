@@ -8,10 +8,10 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
-from opjoule.graph.profile import profile_file, settled
+from opjoule.graph.profile import profile_file
 from opjoule.graph.tflite.writer import GraphWriter
 from tests.graph.generated import OpenGraph, RandomGraph, outputs_of, run_in_litert
-from tests.graph.graphs import one_operator, ones
+from tests.graph.graphs import loaded, one_operator, ones
 from tests.graph.tiny import tiny_model
 
 
@@ -19,7 +19,7 @@ def assert_shapes_are_literts(content):
     ran = {
         each["index"]: tuple(each["shape"]) for each in run_in_litert(content).get_tensor_details()
     }
-    tensors = settled(content)[0].subgraphs[0].tensors
+    tensors = loaded(content).graph.main.tensors
     assert [tensor.shape for tensor in tensors] == [ran[index] for index in range(len(tensors))]
     assert all(tensor.certain for tensor in tensors)
 

@@ -7,9 +7,9 @@ import pytest
 
 from opjoule.common.errors import OpjouleError
 from opjoule.graph.tflite.builder import Network
-from opjoule.graph.tflite.reader import read_model
 from opjoule.runtimes.assess import assess
 from opjoule.runtimes.tflm.arena import plan_arena
+from tests.graph.graphs import loaded
 from tests.runtimes.operators import (
     DTYPES,
     RECIPES,
@@ -55,7 +55,7 @@ def test_third_party_models_are_refused_and_planned_as_by_the_wheel(
     paths = sorted((reference_data / "tflite").glob("*.tflite"))
     for path, ran in zip(paths, wheel_runs(paths), strict=True):
         assert ran != bool(assess(path).refusals), path.name
-        if ran and len((model := read_model(path)).signatures) < 2 and len(model.subgraphs) == 1:
+        if ran and len((model := loaded(path).graph).signatures) < 2 and len(model.subgraphs) == 1:
             assert plan_arena(model).head_bytes == wheel_head_bytes(path, capfd), path.name
 
 
@@ -68,7 +68,7 @@ def test_a_branching_graph_is_planned_as_by_the_wheel(tflm_binding, tmp_path, ca
         joined = draw.random() < 0.3
         tensors.append(net.concatenate(x, y) if joined else net.conv(x, draw.randint(1, 9)))
     path = net.write(tmp_path / "m.tflite", net.mean(tensors[-1]), tensors[5])
-    assert plan_arena(read_model(path)).head_bytes == wheel_head_bytes(path, capfd)
+    assert plan_arena(loaded(path).graph).head_bytes == wheel_head_bytes(path, capfd)
 
 
 def test_sizes_that_are_only_known_as_it_runs(tflm_binding, tmp_path):

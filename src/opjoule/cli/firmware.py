@@ -10,8 +10,8 @@ import shutil
 from pathlib import Path
 
 from opjoule.common.errors import OpjouleError
+from opjoule.common.manual import beside_the_package
 
-_PACKAGE = Path(__file__).resolve().parents[1]
 # The tests' stand-in for a board, and what building in a checkout leaves behind.
 _LEFT_OUT = ("host", "build", "managed_components", "dependencies.lock", "sdkconfig", "*.old")
 _STEPS = """\
@@ -32,8 +32,7 @@ def run(args: argparse.Namespace) -> None:
     folder = args.folder
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise OpjouleError(f"{folder} already exists and is not empty. Name a new or empty folder.")
-    packed = _PACKAGE / "template/firmware"
-    sources = packed if packed.is_dir() else _PACKAGE.parents[1] / "firmware"
+    sources = beside_the_package("firmware")
     if folder.resolve().is_relative_to(sources):
         raise OpjouleError(f"{folder} lies among the sources themselves. Name a folder elsewhere.")
     # Links are followed, so the Nano gets a frame.h of its own, as the Arduino IDE needs.

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opjoule.common.files import sha256_file
+from opjoule.graph.tflite import c_array
+from opjoule.graph.tflite.reader import errors_naming
 
 Shapes = tuple[tuple[int, ...], ...]
 
@@ -32,15 +34,22 @@ class ModelFile(NamedTuple):
         signature: str | None = None,
         shapes: Sequence[Sequence[int]] = (),
     ) -> "ModelFile":
-        source = bytes(model) if isinstance(model, bytes | bytearray | memoryview) else Path(model)
-        return cls(source, signature, tuple(tuple(map(int, shape)) for shape in shapes))
+        """From a .tflite file's content or path, or the path of a C array."""
+        sizes = tuple(tuple(map(int, shape)) for shape in shapes)
+        if isinstance(model, bytes | bytearray | memoryview):
+            return cls(bytes(model), signature, sizes)
+        if (path := Path(model)).suffix.lower() not in c_array.SUFFIXES or not path.is_file():
+            return cls(path, signature, sizes)
+        with errors_naming(path):
+            return cls(c_array.array_content(path), signature, sizes, str(path))
 
     @property
     def path(self) -> Path:
         return Path(self.label) if isinstance(self.source, bytes) else self.source
 
     def content(self) -> bytes:
-        return self.source if isinstance(self.source, bytes) else self.source.read_bytes()
+        with errors_naming(self.path):
+            return self.source if isinstance(self.source, bytes) else self.source.read_bytes()
 
     def sha256(self) -> str:
         if isinstance(self.source, bytes):

@@ -30,7 +30,7 @@ class GraphError(Exception):
     """What is wrong with a graph, worded to follow its file's name."""
 
 
-class State(NamedTuple):
+class TensorState(NamedTuple):
     """What is known of a tensor at one moment."""
 
     shape: Shape
@@ -42,8 +42,8 @@ class Tensor:
     """Compared by identity, as two tensors may well look alike."""
 
     __slots__ = (
-        *("buffer", "certain", "dtype", "dynamic_axes", "observed", "packed", "shape", "stated"),
-        *("table", "values", "variable", "version"),
+        *("buffer", "certain", "dtype", "dynamic_axes", "file_offset", "observed", "packed"),
+        *("shape", "stated", "table", "values", "variable", "version"),
     )
 
     def __init__(
@@ -60,6 +60,7 @@ class Tensor:
         self.dtype = dtype
         self.dynamic_axes = dynamic_axes
         self.buffer = buffer  # where a constant's data lies; equal for tensors that share it
+        self.file_offset = -1  # of that data
         self.variable = variable
         self.packed: Tensor | None = None  # for weights that are unpacked on loading
         self.values: Values | None = None
@@ -75,15 +76,15 @@ class Tensor:
 
     def resized(self, shape: Shape, certain: bool) -> "Tensor":
         other = self.twin()
-        other.buffer, other.packed = self.buffer, self.packed
+        other.buffer, other.file_offset, other.packed = self.buffer, self.file_offset, self.packed
         other.shape, other.certain = shape, certain
         return other
 
     @property
-    def state(self) -> State:
-        return State(self.shape, self.values, self.certain)
+    def state(self) -> TensorState:
+        return TensorState(self.shape, self.values, self.certain)
 
-    def become(self, state: State) -> None:
+    def become(self, state: TensorState) -> None:
         shape, values, certain = state
         if shape != self.shape or values is not self.values or certain != self.certain:
             self.shape, self.values, self.certain = state
@@ -111,6 +112,23 @@ class Tensor:
     @property
     def constant(self) -> bool:
         return self.stored_as.buffer is not None
+
+    @property
+    def scales(self) -> Values:
+        """One for the tensor or for each of its channels, or none if it is not quantised."""
+        stored = self.table.Quantization()
+        return stored.ScaleAsNumpy() if stored and stored.ScaleLength() else np.empty(0)
+
+    @property
+    def scale(self) -> float:
+        """The first of `scales`, or 0."""
+        stored = self.table.Quantization()
+        return float(stored.Scale(0)) if stored and stored.ScaleLength() else 0.0
+
+    @property
+    def zero_point(self) -> int:
+        stored = self.table.Quantization()
+        return int(stored.ZeroPoint(0)) if stored and stored.ZeroPointLength() else 0
 
     @property
     def elements(self) -> int:
@@ -199,8 +217,16 @@ class Subgraph(NamedTuple):
     tensors: Sequence[Tensor]
 
 
-class Model(NamedTuple):
+class Graph(NamedTuple):
     subgraphs: dict[int, Subgraph]  # the entry, and those that it can reach
     entry: int
     signatures: dict[str, int]  # name -> subgraph
-    file_bytes: int
+    content: Any  # the open file, which the tables are views of
+
+    @property
+    def main(self) -> Subgraph:
+        return self.subgraphs[self.entry]
+
+    @property
+    def signature(self) -> str | None:
+        return next((name for name, index in self.signatures.items() if index == self.entry), None)

@@ -10,15 +10,19 @@ from typing import Any, NamedTuple
 from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
 from opjoule.graph.arithmetic import products
-from opjoule.graph.batch import first_axis_is_a_length, may_hide_a_length
-from opjoule.graph.execution import invocation
 from opjoule.graph.file import ModelFile, ModelKey, Shapes
-from opjoule.graph.memory import constants, live_bytes
-from opjoule.graph.model import GraphError, Model, Operator, Tensor
-from opjoule.graph.shapes import settle_shapes
-from opjoule.graph.steps import Step as Step
-from opjoule.graph.steps import describe, total_bytes, unread_table_bytes
-from opjoule.graph.tflite.reader import read_model, refusals, text
+from opjoule.graph.invocation import first_axis_is_a_length, invocation
+from opjoule.graph.model import Graph, GraphError, Operator, Tensor
+from opjoule.graph.steps import (
+    Step,
+    constants,
+    describe,
+    live_bytes,
+    total_bytes,
+    unread_table_bytes,
+)
+from opjoule.graph.tflite.content import open_content
+from opjoule.graph.tflite.reader import errors_naming, read_graph, text
 
 _NOTABLE_SHARE = 0.01  # of byte_access_proxy
 
@@ -80,31 +84,27 @@ class Profile(NamedTuple):
     @property
     def open_inputs(self) -> list[Port]:
         """The inputs with an open size other than the batch, which is counted as 1."""
-        return [
-            port
-            for port in self.inputs
-            if any(port.dynamic_axes)
-            or (port.dynamic_axes and (len(port.shape) == 1 or not self.batched))
-        ]
+        return [port for port in self.inputs if self._open_axes(port)]
+
+    def _open_axes(self, port: Port) -> list[int]:
+        has_batch = self.batched and len(port.shape) > 1
+        return [axis for axis in port.dynamic_axes if axis or not has_batch]
 
     def require_shapes(self) -> None:
         """Stop if an input's open height, width or length would be priced as 1."""
-        if self.open_inputs:
-            shapes = (
-                ",".join(
-                    "N"
-                    if port in self.open_inputs
-                    and axis in port.dynamic_axes
-                    and (axis or len(port.shape) == 1 or not self.batched)
-                    else str(size)
-                    for axis, size in enumerate(port.shape)
-                )
-                for port in self.inputs
+        if not self.open_inputs:
+            return
+        flags = []
+        for port in self.inputs:
+            sizes = (
+                "N" if axis in self._open_axes(port) else size
+                for axis, size in enumerate(port.shape)
             )
-            raise OpjouleError(
-                f"{self.path} leaves an input's size open, and its cost depends on that. Give it "
-                f"with {' '.join(f'--shape {shape}' for shape in shapes)} and a number for each N."
-            )
+            flags.append(f"--shape {','.join(map(str, sizes))}")
+        raise OpjouleError(
+            f"{self.path} leaves an input's size open, and its cost depends on that. "
+            f"Give it with {' '.join(flags)} and a number for each N."
+        )
 
     def caveats(self) -> list[Notice]:
         """What a reader of the counts must be told."""
@@ -149,15 +149,22 @@ class Profile(NamedTuple):
 class LoadedModel:
     """A file read once, for all that price or check it. It keeps the file open: hold it briefly."""
 
-    graph: Model
+    graph: Graph
     operators: list[Operator]  # of one invocation, in the order of `profile.steps`
     profile: Profile
 
 
 def load_model(file: ModelFile) -> LoadedModel:
-    with refusals(file.source):
-        model, operators = settled(file.source, file.signature, file.shapes)
-        return LoadedModel(model, operators, _profile(file, model, operators))
+    with errors_naming(file.path):
+        content = open_content(file.source)
+        graph = read_graph(content, file.signature)
+        if file.shapes:
+            from opjoule.graph.litert_run import resize  # whose worker is slow to import
+
+            invocation(read_graph(content, file.signature))  # a corrupt file must not reach LiteRT
+            resize(graph, file)
+        operators = invocation(graph)
+        return LoadedModel(graph, operators, _profile(file, graph, operators))
 
 
 def profile_file(
@@ -167,34 +174,20 @@ def profile_file(
     return load_model(ModelFile.of(path, signature, shapes)).profile
 
 
-def settled(
-    source: Path | bytes, signature: str | None = None, shapes: Sequence[Sequence[int]] = ()
-) -> tuple[Model, list[Operator]]:
-    """A model, and the operators of one invocation in the order of `Profile.steps`."""
-    model = read_model(source, signature)
-    if shapes:
-        from opjoule.graph.resize import resize  # starts the runtime, which counting does without
-
-        invocation(read_model(source, signature))  # a corrupt file must not reach the runtime
-        resize(source, model, shapes)
-    return model, invocation(model)
-
-
-def _profile(file: ModelFile, model: Model, operators: list[Operator]) -> Profile:
-    source, signature = file.source, file.signature
-    graph, subgraphs = model.subgraphs[model.entry], model.subgraphs.values()
-    inputs, outputs = list(map(_port, graph.inputs)), list(map(_port, graph.outputs))
-    precision = _precision(operators, graph.inputs)  # early, as it finds weights that do not fit
-    alive = live_bytes(graph, operators)
+def _profile(file: ModelFile, graph: Graph, operators: list[Operator]) -> Profile:
+    main, subgraphs = graph.main, graph.subgraphs.values()
+    inputs, outputs = list(map(_port, main.inputs)), list(map(_port, main.outputs))
+    precision = _precision(operators, main.inputs)  # early, as it finds weights that do not fit
+    alive = live_bytes(main, operators)
     steps = [describe(index, operator, alive[index]) for index, operator in enumerate(operators)]
-    doubtful = any(port.dynamic_axes == (0,) for port in inputs) and may_hide_a_length(operators)
+    open_first_axis = any(port.dynamic_axes == (0,) for port in inputs)
     return Profile(
         file=file,
         precision=precision,
         inputs=inputs,
         outputs=outputs,
         steps=steps,
-        totals=_totals(model, operators, steps),
+        totals=_totals(graph, operators, steps),
         uncounted_ops=list(dict.fromkeys(step.operator for step in steps if not step.counted)),
         operator_names={operator.name for each in subgraphs for operator in each.operators},
         tensor_types={
@@ -204,28 +197,28 @@ def _profile(file: ModelFile, model: Model, operators: list[Operator]) -> Profil
             for tensor in (*operator.operands, *operator.outputs)
             if tensor.buffer is None
         },
-        signature=next((key for key, at in model.signatures.items() if at == model.entry), None),
-        signatures=list(model.signatures),
-        shapes_certain=settle_shapes(graph.inputs, operators),
-        batched=not (doubtful and first_axis_is_a_length(operators, read_model(source, signature))),
+        signature=graph.signature,
+        signatures=list(graph.signatures),
+        shapes_certain=all(run.certain for step in operators for run, _ in step.runs),
+        batched=not (open_first_axis and first_axis_is_a_length(operators, graph)),
         unread_table_bytes=unread_table_bytes(operators),
-        first_subgraph=model.entry == 0,
-        stored_shapes=tuple(tensor.stated for tensor in graph.inputs),
+        first_subgraph=graph.entry == 0,
+        stored_shapes=tuple(tensor.stated for tensor in main.inputs),
     )
 
 
 def _totals(
-    model: Model, operators: Sequence[Operator], steps: Sequence[Step]
+    graph: Graph, operators: Sequence[Operator], steps: Sequence[Step]
 ) -> dict[str, int | float]:
-    graph, parameters = model.subgraphs[model.entry], constants(model)
+    main, parameters = graph.main, constants(graph)
     written = {tensor for operator in operators for tensor in operator.outputs}
     macs = sum(step.macs for step in steps)
     parameter_bytes = total_bytes(parameters)
-    input_bytes, output_bytes = total_bytes(graph.inputs), total_bytes(graph.outputs)
+    input_bytes, output_bytes = total_bytes(main.inputs), total_bytes(main.outputs)
     activation_bytes = sum(
         total_bytes(run.outputs) * count for step in operators for run, count in step.runs
     )
-    intermediate_bytes = activation_bytes - total_bytes([t for t in graph.outputs if t in written])
+    intermediate_bytes = activation_bytes - total_bytes([t for t in main.outputs if t in written])
     proxy = input_bytes + output_bytes + 2 * intermediate_bytes + parameter_bytes
     return {
         "macs": macs,
@@ -235,7 +228,7 @@ def _totals(
         "parameter_bytes": parameter_bytes,
         "input_bytes": input_bytes,
         "output_bytes": output_bytes,
-        "file_bytes": model.file_bytes,
+        "file_bytes": len(graph.content),
         "activation_bytes": activation_bytes,
         "intermediate_bytes": intermediate_bytes,
         "byte_access_proxy": proxy,
@@ -259,11 +252,8 @@ def _precision(operators: Sequence[Operator], inputs: Sequence[Tensor]) -> str:
 
 
 def _port(tensor: Tensor) -> Port:
-    quantization = tensor.table.Quantization()
-    scale = quantization.Scale(0) if quantization and quantization.ScaleLength() else 0.0
-    zero_point = quantization.ZeroPoint(0) if quantization and quantization.ZeroPointLength() else 0
-    if not isfinite(scale):
+    if not isfinite(scale := tensor.scale):
         raise GraphError(f"is corrupt: an input or output has the scale {scale}")
     name = text(tensor.table.Name())
     open_axes = tensor.dynamic_axes if tensor.observed is None else ()
-    return Port(name, tensor.shape, tensor.dtype, scale, zero_point, open_axes)
+    return Port(name, tensor.shape, tensor.dtype, scale, tensor.zero_point, open_axes)

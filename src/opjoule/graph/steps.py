@@ -1,12 +1,13 @@
-"""The row that describes one operator of an invocation."""
+"""The row that describes one operator of an invocation, and the bytes alive while it runs."""
 
 from collections.abc import Hashable, Sequence
+from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
 
 from opjoule.graph.arithmetic import products
-from opjoule.graph.execution import is_uncounted
-from opjoule.graph.model import Operator, Tensor
+from opjoule.graph.invocation import is_uncounted
+from opjoule.graph.model import Graph, Operator, Subgraph, Tensor
 from opjoule.graph.tflite.reader import text
 from opjoule.graph.windows import window_of
 
@@ -173,3 +174,64 @@ def _looked_up(operator: Operator) -> tuple[Tensor | None, int]:
     table = operator.operand(_LOOK_UPS[operator.name])
     read_bits = sum(tensor.elements for tensor in operator.outputs) * table.bits
     return table, max(table.bytes - (read_bits + 7) // 8, 0)
+
+
+def constants(graph: Graph) -> list[Tensor]:
+    """One tensor for each buffer that an operator reads, in loops and branches too."""
+    by_buffer: dict[Hashable, Tensor] = {}
+    for subgraph in graph.subgraphs.values():
+        for operator in subgraph.operators:
+            for tensor in operator.operands:
+                if tensor.buffer is None:
+                    continue
+                if tensor.bytes >= by_buffer.get(tensor.buffer, tensor).bytes:
+                    by_buffer[tensor.buffer] = tensor
+    return list(by_buffer.values())
+
+
+def live_bytes(subgraph: Subgraph, steps: Sequence[Operator]) -> list[int]:
+    """The bytes alive during each step, if no operator works in place.
+
+    A tensor lives from the step that writes it to the last that reads it. Inputs are there from
+    the start and outputs stay to the end. State, which no step writes, is always there.
+    """
+    if not steps:
+        return []
+    born = dict.fromkeys(subgraph.inputs, 0)
+    dies = dict(born)
+    state = set()
+    for index, step in enumerate(steps):
+        for tensor in step.operands:
+            if tensor.variable or tensor not in born:
+                state.add(tensor)
+            dies[tensor] = index
+        for tensor in step.outputs:
+            born.setdefault(tensor, index)
+            dies[tensor] = index
+        for kept, result in step.carried:  # the next pass needs them
+            dies[kept] = dies[result] = index
+    dies.update(dict.fromkeys(subgraph.outputs, len(steps) - 1))
+
+    changes = [0] * (len(steps) + 1)
+    changes[0] = _resource_bytes(steps) + sum(t.bytes for t in state if not t.constant)
+    for tensor, birth in born.items():
+        if tensor not in state:
+            changes[birth] += tensor.bytes
+            changes[dies[tensor] + 1] -= tensor.bytes
+    return list(accumulate(changes[:-1]))
+
+
+def _resource_bytes(steps: Sequence[Operator]) -> int:
+    """A resource variable is as large as the value that is read from it or assigned to it."""
+    names: dict[Tensor, Hashable] = {}
+    sizes: dict[Hashable, int] = {}
+    for step in steps:
+        if step.custom:
+            continue
+        if step.name == "VAR_HANDLE":
+            names.update(dict.fromkeys(step.outputs, hash(step.options.SharedName())))
+        elif step.name in ("READ_VARIABLE", "ASSIGN_VARIABLE"):
+            handle = step.operand(0)
+            value = step.outputs[0] if step.outputs else step.operand(1)
+            sizes[names.get(handle, handle)] = value.bytes
+    return sum(sizes.values())

@@ -5,8 +5,9 @@ from math import inf
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from opjoule.graph.execution import invocation
-from opjoule.graph.tflite.reader import read_model, refusals
+from opjoule.graph.file import ModelFile
+from opjoule.graph.profile import load_model
+from opjoule.graph.tflite.reader import errors_naming
 from opjoule.runtimes import esp32s3
 from opjoule.runtimes.esp_nn import paths as esp_nn
 from opjoule.runtimes.esp_nn.faults import kernel_faults
@@ -70,10 +71,11 @@ def assess(
     """
     vector = kernels == "esp-nn"
     built_in = None if kernels == "reference" else esp32s3.OPERATORS.split()
-    with refusals(source):
-        model = read_model(source)
+    loaded = load_model(ModelFile.of(source))
+    with errors_naming(loaded.profile.path):
+        model = loaded.graph
         reasons = refusal_reasons(model, built_in)
-        steps = invocation(model)
+        steps = loaded.operators
         arena = plan_arena(model, esp_nn.scratch_bytes) if vector else plan_arena(model)
         faults, hints = [], []
         for step, operator in enumerate(steps if built_in else ()):
@@ -85,4 +87,6 @@ def assess(
                     faults.append(FaultyLayer(step, operator.name, shape, *words))
             if vector and not reasons and (hint := kernel_hint(operator)):
                 hints.append(Hint(step, operator.name, *hint))
-    return Assessment(arena.head_bytes + arena.tail_bytes, model.file_bytes, reasons, faults, hints)
+    return Assessment(
+        arena.head_bytes + arena.tail_bytes, len(model.content), reasons, faults, hints
+    )

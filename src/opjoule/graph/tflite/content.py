@@ -4,11 +4,12 @@ import mmap
 from pathlib import Path
 from typing import Any
 
+from opjoule.common.manual import page
 from opjoule.graph.model import GraphError
 
 _MAX_NAME_BYTES = 512
 
-_RECIPE = "To convert it, see docs/convert.md"
+_RECIPE = f"To convert it, see {page('convert')}"
 _NOT_OURS = f"not a .tflite file. {_RECIPE}"
 _OTHER_FORMATS = {
     b"\x89HDF": f"is a Keras HDF5 file, {_NOT_OURS}#keras",
@@ -50,7 +51,8 @@ Content = _Mapping | _Bytes
 def _map_file(path: Path) -> Content:
     if path.is_dir():
         raise GraphError(
-            "is a folder. Name the .tflite files in it. For a SavedModel, see docs/convert.md#keras"
+            "is a folder. Name the .tflite files in it. For a SavedModel, see "
+            + page("convert", "keras")
         )
     if not path.is_file():
         fault = "is not a regular file" if path.exists() else "does not exist"

@@ -15,13 +15,13 @@ from ai_edge_litert import schema_py_generated as schema
 
 from opjoule.common.files import write_bytes
 from opjoule.common.worker import WorkerDied
-from opjoule.graph.model import Model, Operator, Shape, Tensor, Values
-from opjoule.graph.profile import settled
-from opjoule.graph.runtime import runtime
+from opjoule.graph.invocation import unpacks_constant
+from opjoule.graph.litert_run import litert_worker
+from opjoule.graph.model import Graph, Operator, Shape, Tensor, Values
+from opjoule.graph.profile import LoadedModel
 from opjoule.graph.steps import layer_name
-from opjoule.graph.tflite.reader import refusals
+from opjoule.graph.tflite.reader import errors_naming
 from opjoule.graph.tflite.writer import GraphWriter
-from opjoule.graph.unfolding import unpacks_constant
 
 # Where an operator's data is, if not in its first input. None: it makes its output from nothing.
 _DATA_INPUT = {
@@ -43,9 +43,8 @@ class Layer(NamedTuple):
 
 
 def cut_layers(
-    path: Path | str | bytes,
+    loaded: LoadedModel,
     folder: Path | str,
-    shapes: Sequence[Sequence[int]] = (),
     example: Sequence[Values] = (),
     seed: int = 0,
 ) -> list[Layer]:
@@ -53,15 +52,12 @@ def cut_layers(
 
     `example` holds a value for each input of the model, in its own type. The default is random.
     """
-    source = path if isinstance(path, bytes) else Path(path)
-    with refusals(source), closing(runtime()) as litert:
-        model, operators = settled(source, shapes=shapes)
-        original = _Original(source if isinstance(source, bytes) else source.read_bytes(), model)
-        flow = _Flow(original, seed)
-        for tensor, value in zip(model.subgraphs[model.entry].inputs, example, strict=False):
+    with errors_naming(loaded.profile.path), closing(litert_worker()) as litert:
+        flow = _Flow(_Original(loaded.graph), seed)
+        for tensor, value in zip(loaded.graph.main.inputs, example, strict=False):
             flow.values[tensor] = np.asarray(value, tensor.dtype).reshape(tensor.shape)
         layers = []
-        for step, operator in enumerate(operators):
+        for step, operator in enumerate(loaded.operators):
             layer = Layer(step, layer_name(operator), operator.name, None, _obstacle(operator))
             if layer.reason is None:
                 content, inputs = flow.through(operator, litert)
@@ -106,9 +102,10 @@ def _fed(operator: Operator) -> list[Tensor]:
 class _Original:
     """The parts of the whole file that a layer takes along."""
 
-    def __init__(self, content: bytes, model: Model) -> None:
+    def __init__(self, graph: Graph) -> None:
+        content = graph.content
         self._content, self._root = content, schema.Model.GetRootAs(content)
-        operators = (each for graph in model.subgraphs.values() for each in graph.operators)
+        operators = (each for subgraph in graph.subgraphs.values() for each in subgraph.operators)
         self.unpackers = {each.outputs[0]: each for each in operators if unpacks_constant(each)}
 
     def code(self, operator: Operator) -> Any:

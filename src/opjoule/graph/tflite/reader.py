@@ -19,13 +19,13 @@ from opjoule.graph.model import (
     BITS,
     MAX_VALUES,
     VALUE_TYPES,
+    Graph,
     GraphError,
-    Model,
     Operator,
     Subgraph,
     Tensor,
 )
-from opjoule.graph.tflite.content import Content, open_content
+from opjoule.graph.tflite.content import Content
 
 MAX_TABLES = 40_000  # tensors and operators together
 MAX_REFERENCES = 5 * MAX_TABLES  # from operators and subgraphs to tensors
@@ -62,9 +62,9 @@ _OPTIONS: dict[str, tuple[str, ...]] = {
 OUT_OF_BOUNDS = (struct.error, TypeError, ValueError)
 
 
-def read_model(path: Path | bytes, signature: str | None = None) -> Model:
+def read_graph(content: Content, signature: str | None = None) -> Graph:
     """Read the subgraph of `signature`, or else the first, and all that it can reach."""
-    reader = _Reader(open_content(path))
+    reader = _Reader(content)
     signatures = reader.signatures()
     if signature is not None and signature not in signatures:
         known = ", ".join(signatures) or "none"
@@ -76,17 +76,19 @@ def read_model(path: Path | bytes, signature: str | None = None) -> Model:
         if (index := wanted.pop()) not in subgraphs:
             subgraphs[index] = reader.subgraph(index)
             wanted += [call for operator in subgraphs[index].operators for call in operator.calls]
-    return Model(subgraphs, entry, signatures, reader.file_bytes)
+    return Graph(subgraphs, entry, signatures, content)
 
 
-def path_of(source: Path | bytes) -> Path:
-    return Path("<bytes>") if isinstance(source, bytes) else source
+def unreached_subgraphs(graph: Graph) -> list[Subgraph]:
+    """The rest of the file, such as its other signatures."""
+    reader = _Reader(graph.content)
+    indices = range(reader.subgraph_count)
+    return [reader.subgraph(index) for index in indices if index not in graph.subgraphs]
 
 
 @contextmanager
-def refusals(source: Path | bytes) -> Iterator[None]:
+def errors_naming(path: Path) -> Iterator[None]:
     """Turn what a bad file raises into an error that names it."""
-    path = path_of(source)
     try:
         yield
     except GraphError as error:
@@ -108,9 +110,10 @@ def text(raw: bytes | None) -> str:
 
 class _Reader:
     def __init__(self, content: Content) -> None:
-        self._content, self.file_bytes = content, len(content)
+        self._content = np.frombuffer(content, np.uint8)
         self._model = schema.Model.GetRootAs(content)
         self._buffer_count = self._model.BuffersLength()
+        self.subgraph_count = self._model.SubgraphsLength()
         self._codes: dict[int, tuple[str, bool]] = {}
         self._tables = self._references = 0
 
@@ -121,7 +124,7 @@ class _Reader:
         return {text(table.SignatureKey()): table.SubgraphIndex() for table in tables}
 
     def subgraph(self, index: int) -> Subgraph:
-        _check_index("subgraph", index, self._model.SubgraphsLength())
+        _check_index("subgraph", index, self.subgraph_count)
         table = self._model.Subgraphs(index)
         tensor_count, operator_count = table.TensorsLength(), table.OperatorsLength()
         ports = table.InputsLength() + table.OutputsLength()
@@ -173,15 +176,16 @@ class _Reader:
             if not stored_bytes and (offset := buffer.Offset()) > 1:
                 # Models past 2 GB keep their weights behind the flatbuffer.
                 stored_bytes, place = buffer.Size(), ("appended", offset)
-                if offset + stored_bytes > self.file_bytes:
+                if offset + stored_bytes > len(self._content):
                     raise GraphError("is cut off: its weights end past the end of the file")
-                data = np.frombuffer(self._content, np.uint8, stored_bytes, offset)
+                data = self._content[offset : offset + stored_bytes]
             if 0 < stored_bytes < tensor.bytes and tensor.table.Sparsity() is None:
                 raise GraphError(
                     f"is corrupt: a {tensor.dtype} constant of shape {tensor.shape} holds only "
                     f"{stored_bytes:,} bytes"
                 )
             if stored_bytes:
+                tensor.file_offset = data.ctypes.data - self._content.ctypes.data
                 small = tensor.dtype in VALUE_TYPES and tensor.elements <= MAX_VALUES
                 if small and stored_bytes == tensor.bytes:
                     tensor.values = data.view(tensor.dtype).reshape(tensor.shape).copy()

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opjoule.graph.model import BITS, Model, Operator, Subgraph, Tensor
+from opjoule.graph.model import BITS, Graph, Operator, Subgraph, Tensor
 
 _ALIGNMENT = 16
 _ALLOCATOR_BYTES, _TENSOR_BYTES, _OPERATOR_BYTES, _PORT_BYTES = 132, 12, 32, 64
@@ -50,7 +50,7 @@ class _Buffer(NamedTuple):
     last: int
 
 
-def plan_arena(model: Model, scratch: Scratch = lambda operator: 0) -> Arena:
+def plan_arena(model: Graph, scratch: Scratch = lambda operator: 0) -> Arena:
     """The model's calls must be known to hold no cycle."""
     heads: dict[int, int] = {}
     room: dict[Tensor, float] = {}

@@ -6,7 +6,7 @@ something finer, such as a tensor's rank or scale.
 
 from collections.abc import Collection, Iterator
 
-from opjoule.graph.model import Model, Operator
+from opjoule.graph.model import Graph, Operator
 
 # The types of an operator's data -> the operators that take just those. "" stands for any type.
 _KERNELS = {
@@ -56,7 +56,7 @@ _CONSTANT_INPUTS = {
 _CONVERT = " Convert the model to full INT8, with a representative data set, or to plain FP32."
 
 
-def refusal_reasons(model: Model, built_in: Collection[str] | None = None) -> list[str]:
+def refusal_reasons(model: Graph, built_in: Collection[str] | None = None) -> list[str]:
     """For a model with its stored shapes. `built_in` names a firmware's operators."""
     operators = [operator for graph in model.subgraphs.values() for operator in graph.operators]
     names = {operator.name for operator in operators}

@@ -1,4 +1,4 @@
-"""Follows one invocation through calls, branches and loops, with shapes in place of data.
+"""What one invocation runs: the operators in order, with calls unfolded and shapes settled.
 
 A loop is really stepped through: its counters are small values that the shapes' rules carry along.
 An operator is settled again only when one of its tensors has changed, so a pass costs little.
@@ -7,11 +7,15 @@ An operator is settled again only when one of its tensors has changed, so a pass
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from opjoule.graph.arithmetic import products
-from opjoule.graph.model import GraphError, Model, Operator, Shape, State, Subgraph, Tensor
-from opjoule.graph.shapes import settle
-from opjoule.graph.tflite.reader import MAX_REFERENCES, MAX_TABLES
+import numpy as np
 
+from opjoule.graph.arithmetic import has_macs, lacks_shapes, products
+from opjoule.graph.model import Graph, GraphError, Operator, Shape, Subgraph, Tensor, TensorState
+from opjoule.graph.shapes import REDUCTIONS, settle
+from opjoule.graph.tflite.reader import MAX_REFERENCES, MAX_TABLES, read_graph
+from opjoule.graph.windows import window_of
+
+MAX_NESTING = 32
 MAX_STEPS = MAX_TABLES // 2  # as many as a graph with no calls can hold, each with its output
 _MAX_EFFORT = 1_000_000  # for all loops together, in visits to an operator
 _SETTLING_EFFORT = 10
@@ -19,6 +23,71 @@ _SETTLING_EFFORT = 10
 BRANCHES = {"IF", "STABLEHLO_CASE"}
 LOOPS = {"WHILE", "STABLEHLO_WHILE"}
 _UNPACKING = {"DEQUANTIZE", "DENSIFY"}
+_UNKNOWN_WORK = BRANCHES | LOOPS | {"DELEGATE", "STABLEHLO_CUSTOM_CALL"}
+
+
+def is_uncounted(operator: Operator) -> bool:
+    unknown_work = operator.name in _UNKNOWN_WORK and not operator.followed
+    return operator.custom or unknown_work or operator.hides_sizes or lacks_shapes(operator)
+
+
+def invocation(graph: Graph, batch: int = 1) -> list[Operator]:
+    """The least that an invocation runs. A loop's operators follow it once, with their `repeats`.
+
+    Where the data decides, that is a branch's cheapest arm and no pass of a loop. Unpacking of
+    constants is left out, as the runtime does it once. The unpacked tensor then stands for the
+    constant.
+    """
+    for subgraph in graph.subgraphs.values():
+        _check_order(subgraph)
+        for operator in filter(unpacks_constant, subgraph.operators):
+            packed, unpacked = operator.operand(0).stored_as, operator.outputs[0]
+            unpacked.packed, unpacked.shape = packed, packed.shape
+    _check_calls(graph, (graph.entry,), {})
+    for tensor in graph.main.inputs:
+        if tensor.observed is None and 0 in tensor.dynamic_axes:
+            tensor.shape = (batch, *tensor.shape[1:])
+    follower = _Follower(graph)
+    block = follower.block(graph.main, {})
+    with np.errstate(all="raise"):  # so that a division by zero gives no size
+        follower.run(block)
+    steps = _listed(block)
+    if all(run.certain for step in steps if has_macs(step) for run, _ in step.runs):
+        return steps
+    return [step._replace(hides_sizes=_loses_sizes(step)) for step in steps]
+
+
+def _loses_sizes(step: Operator) -> bool:
+    return any(
+        not run.certain and all(tensor.certain for tensor in run.operands) for run, _ in step.runs
+    )
+
+
+def _check_order(subgraph: Subgraph) -> None:
+    unwritten = {tensor for operator in subgraph.operators for tensor in operator.outputs}
+    unwritten.difference_update(subgraph.inputs)
+    for step, operator in enumerate(subgraph.operators):
+        if any(tensor in unwritten and not tensor.variable for tensor in operator.operands):
+            raise GraphError(
+                f"has a cyclic reference: operator {step} ({operator.name}) reads a tensor "
+                "before it is written"
+            )
+        unwritten.difference_update(operator.outputs)
+
+
+def _check_calls(graph: Graph, callers: tuple[int, ...], depths: dict[int, int]) -> None:
+    """Refuse recursion, and record in `depths` how deep the calls under each subgraph go."""
+    operators = graph.subgraphs[callers[-1]].operators
+    callees = {call for operator in operators for call in operator.calls}
+    for callee in callees:
+        if callee in callers:
+            raise GraphError(f"has a cyclic reference: subgraph {callee} ends up calling itself")
+        if len(callers) + depths.get(callee, 0) > MAX_NESTING:
+            raise GraphError(f"nests subgraphs beyond the limit of {MAX_NESTING} levels")
+        if callee not in depths:
+            _check_calls(graph, (*callers, callee), depths)
+    depths[callers[-1]] = max((depths[callee] + 1 for callee in callees), default=0)
+
 
 _Sizes = tuple[tuple[Shape, bool], ...]  # each tensor's shape, and whether that is certain
 
@@ -26,13 +95,6 @@ _Sizes = tuple[tuple[Shape, bool], ...]  # each tensor's shape, and whether that
 def unpacks_constant(operator: Operator) -> bool:
     unpacks = operator.name in _UNPACKING and not operator.custom and len(operator.outputs) == 1
     return unpacks and operator.operand(0).constant
-
-
-def unfolded(model: Model) -> list[Operator]:
-    follower = _Follower(model)
-    block = follower.block(model.subgraphs[model.entry], {})
-    follower.run(block)
-    return _listed(block)
 
 
 class _Site:
@@ -54,13 +116,17 @@ class _Site:
 
 
 class _Block(NamedTuple):
+    """A subgraph at one place where it is called."""
+
     sites: Sequence[_Site]
     results: Sequence[Tensor]
 
 
 class _Follower:
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    """Steps through calls, branches and loops, with shapes in place of data."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
         self._operators = self._references = self._effort = 0
 
     def block(self, subgraph: Subgraph, renamed: dict[Tensor, Tensor]) -> _Block:
@@ -82,7 +148,7 @@ class _Follower:
             inputs = inputs[1:]
         elif operator.name in LOOPS:
             # What a pass changes lives in the loop's outputs, and the rest stays where it is.
-            body = self._model.subgraphs[operator.calls[1]]
+            body = self._graph.subgraphs[operator.calls[1]]
             lists = (inputs, outputs, body.inputs, body.outputs)
             if len(set(map(len, lists))) > 1 or None in inputs:
                 return []
@@ -96,7 +162,7 @@ class _Follower:
     def _call(
         self, index: int, inputs: Sequence[Tensor | None], outputs: Sequence[Tensor]
     ) -> _Block:
-        callee = self._model.subgraphs[index]
+        callee = self._graph.subgraphs[index]
         self._admit(len(callee.tensors) + len(callee.inputs) + len(callee.outputs))
         # Each call has tensors of its own, or two calls would seem to keep them alive in between.
         renamed = {tensor: tensor.twin() for tensor in callee.tensors if not tensor.constant}
@@ -116,7 +182,7 @@ class _Follower:
                 f"{MAX_REFERENCES:,} links. Export it in parts"
             )
 
-    def run(self, block: _Block) -> list[State]:
+    def run(self, block: _Block) -> list[TensorState]:
         for site in block.sites:
             self._effort += 1 + len(site.tensors) // _SETTLING_EFFORT
             if site.operator.calls or site.version != site.current_version():
@@ -141,7 +207,7 @@ class _Follower:
         else:
             _assign(operator.outputs, results)
 
-    def _loop(self, site: _Site) -> list[State] | None:
+    def _loop(self, site: _Site) -> list[TensorState] | None:
         condition, body = site.blocks
         carried = [tensor.state for tensor in site.operator.inputs if tensor]
         while site.followed and self._effort < _MAX_EFFORT:
@@ -156,7 +222,7 @@ class _Follower:
         site.followed = False
         return None
 
-    def _branch(self, site: _Site) -> list[State] | None:
+    def _branch(self, site: _Site) -> list[TensorState] | None:
         arms, choice = site.blocks, _number([site.operator.operand(0).state])
         if choice is not None:
             index = (not choice) if site.operator.name == "IF" else choice
@@ -165,18 +231,18 @@ class _Follower:
         return list(map(_common, zip(*map(self.run, arms), strict=False)))
 
 
-def _common(states: Sequence[State]) -> State:
+def _common(states: Sequence[TensorState]) -> TensorState:
     """What is known of a tensor that may be in any of these states."""
     shape = states[0].shape
-    return State(shape, certain=all(each.certain and each.shape == shape for each in states))
+    return TensorState(shape, certain=all(each.certain and each.shape == shape for each in states))
 
 
-def _assign(tensors: Sequence[Tensor], states: Sequence[State]) -> None:
+def _assign(tensors: Sequence[Tensor], states: Sequence[TensorState]) -> None:
     for tensor, state in zip(tensors, states, strict=False):
         tensor.become(state)
 
 
-def _number(states: Sequence[State]) -> float | None:
+def _number(states: Sequence[TensorState]) -> float | None:
     values = states[0].values if states else None
     return None if values is None or values.size != 1 else float(values.item())
 
@@ -219,3 +285,52 @@ def _with_runs(site: _Site) -> Operator:
 def _macs(steps: Sequence[Operator]) -> int:
     runs = (run for step in steps for run in step.runs)
     return sum(product.macs * count for operator, count in runs for product in products(operator))
+
+
+_TRIAL_SIZE = 1024  # longer than a stride or a frame that might hide the change
+
+
+def _may_hide_a_length(steps: Sequence[Operator]) -> bool:
+    """False for most graphs, whose open axis stays first. That spares them the trial."""
+    return any(
+        step.calls
+        or "SEQUENCE" in step.name
+        or any(any(tensor.dynamic_axes) for tensor in step.operands)
+        or (_is_reduction(step) and not step.outputs[0].dynamic_axes)
+        for step in steps
+    )
+
+
+def first_axis_is_a_length(steps: Sequence[Operator], graph: Graph) -> bool:
+    """Whether an open first axis is a length, and not a batch that may fairly be counted as 1.
+
+    A file does not say so, but the examples of a batch never meet. If a longer first axis gives a
+    window more to slide over, a sum more terms or a loop more passes, then it is a length.
+    `steps` have a first axis of 1, and `graph` is theirs.
+    """
+    if not _may_hide_a_length(steps):
+        return False
+    try:
+        longer = invocation(read_graph(graph.content, graph.signature), batch=_TRIAL_SIZE)
+    except GraphError:  # its tensors would be too large, as a waveform's would not
+        return False
+    return len(steps) != len(longer) or any(
+        long.certain and _per_example(short) != _per_example(long)
+        for short, long in zip(steps, longer, strict=True)
+    )
+
+
+def _per_example(step: Operator) -> tuple[object, ...]:
+    span: Sequence[int] = ()
+    if window_of(step).kernel and step.outputs:
+        span = step.outputs[0].shape[1:]
+    elif "_SEQUENCE_" in step.name and not step.custom:
+        time_axis = 0 if step.option("TimeMajor", False) else 1
+        span = step.operand(0).shape[time_axis : time_axis + 1]
+    elif _is_reduction(step):
+        span = [step.operand(0).elements // (step.outputs[0].elements or 1)]
+    return step.repeats, span, [product.depth for product in products(step)]
+
+
+def _is_reduction(step: Operator) -> bool:
+    return step.name in REDUCTIONS and not step.custom and bool(step.operands and step.outputs)
