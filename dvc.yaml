@@ -1,22 +1,23 @@
-# Each stage lists the params that decide its result, and the code that it imports, which a test
-# holds to the import graph. train and convert redo only the models that an edit can change.
+# Each stage lists the files and params that decide its result. Its file in artifacts/watched/ stands
+# for its code and libraries. train and convert redo only the models that an edit can change.
 # data.dvc stands between acquire and prepare. It needs both its deps: with one, DVC takes it for an
 # import and copies that file over data/.
 stages:
   check:
-    desc: Catches a wrong key or value anywhere in params.yaml
+    desc: Checks params.yaml, and hashes the program, libraries, families and your own examples
     cmd: sh stage.sh check
+    always_changed: true # DVC cannot see those. Later stages run only if their hash differs
     params:
       - params.yaml:
+    outs:
+      - artifacts/watched:
+          persist: true # so that what this machine lacks keeps its pulled hash
 
   acquire:
     desc: Fills data/ with stand-ins, downloads or your own archives
     cmd: sh stage.sh acquire
     deps:
-      - src/opjoule/common
-      - src/opjoule/datasets
-      - src/opjoule/study/data.py
-      - src/opjoule/study/layout.py
+      - artifacts/watched/acquire.json
     params:
       - seed
       - tasks
@@ -31,11 +32,8 @@ stages:
       desc: Features, seeded splits with their indices, and normalisation
       cmd: sh stage.sh prepare ${item}
       deps:
+        - artifacts/watched/prepare.json
         - data/${item}
-        - src/opjoule/common
-        - src/opjoule/datasets
-        - src/opjoule/study/data.py
-        - src/opjoule/study/layout.py
       params:
         - seed
         - scales.${scale}.data.${item}
@@ -46,11 +44,8 @@ stages:
     desc: The 120 held-out inputs that each task is measured on
     cmd: sh stage.sh banks
     deps:
+      - artifacts/watched/banks.json
       - artifacts/splits
-      - src/opjoule/common
-      - src/opjoule/datasets
-      - src/opjoule/study/data.py
-      - src/opjoule/study/layout.py
     params:
       - seed
       - tasks
@@ -58,27 +53,12 @@ stages:
     outs:
       - artifacts/banks
 
-  watch:
-    foreach: ${families}
-    do:
-      desc: The hash of a family's file, so that the stages below notice an edit
-      cmd: sh stage.sh watch ${key}
-      deps:
-        - ${item.file}
-      outs:
-        - artifacts/watched/${key}.json
-
   train:
     desc: Every model whose settings, data or code changed. It never reads the test split
     cmd: sh stage.sh train
     deps:
+      - artifacts/watched/train.json
       - artifacts/splits
-      - artifacts/watched
-      - src/opjoule/common
-      - src/opjoule/datasets
-      - src/opjoule/models
-      - src/opjoule/study
-      - src/opjoule/records
     params:
       - seed
       - threads
@@ -94,16 +74,9 @@ stages:
     desc: Each model's artifacts, with their test scores and the checkpoint's
     cmd: sh stage.sh convert
     deps:
+      - artifacts/watched/convert.json
       - artifacts/checkpoints
       - artifacts/splits
-      - artifacts/watched
-      - src/opjoule/bench
-      - src/opjoule/common
-      - src/opjoule/datasets
-      - src/opjoule/graph
-      - src/opjoule/models
-      - src/opjoule/study
-      - src/opjoule/records
     params:
       - seed
       - threads
@@ -117,14 +90,9 @@ stages:
     desc: Static predictors, from the deployed graphs
     cmd: sh stage.sh profile
     deps:
+      - artifacts/watched/profile.json
       - artifacts/acquired.json
       - artifacts/converted
-      - src/opjoule/common
-      - src/opjoule/datasets
-      - src/opjoule/graph
-      - src/opjoule/models/settings.py
-      - src/opjoule/study
-      - src/opjoule/records
     params:
       - families
     outs:
@@ -135,13 +103,10 @@ stages:
     desc: Test scores against the criteria
     cmd: sh stage.sh quality
     deps:
+      - artifacts/watched/quality.json
       - artifacts/acquired.json
       - artifacts/converted
-      - src/opjoule/common
-      - src/opjoule/datasets
-      - src/opjoule/models/settings.py
-      - src/opjoule/study
-      - src/opjoule/records
+      - artifacts/splits
     params:
       - families
       - waivers
@@ -154,15 +119,9 @@ stages:
     desc: Every artifact over its whole bank
     cmd: sh stage.sh validate
     deps:
+      - artifacts/watched/validate.json
       - artifacts/banks
       - artifacts/converted
-      - src/opjoule/bench
-      - src/opjoule/common
-      - src/opjoule/datasets
-      - src/opjoule/graph
-      - src/opjoule/models/settings.py
-      - src/opjoule/study
-      - src/opjoule/records
     params:
       - families
     outs:
@@ -174,22 +133,15 @@ stages:
     desc: All that a rig needs, fixed by hash. A board pulls this alone
     cmd: sh stage.sh freeze
     deps:
+      - artifacts/watched/freeze.json
       - artifacts/banks
       - artifacts/converted
       - artifacts/references
       - reports/predictors.csv
       - reports/quality.csv
       - reports/validation.csv
-      - src/opjoule/analysis/pairs.py
-      - src/opjoule/analysis/settings.py
-      - src/opjoule/bench
-      - src/opjoule/common
-      - src/opjoule/datasets
-      - src/opjoule/graph
-      - src/opjoule/models/settings.py
-      - src/opjoule/study
-      - src/opjoule/records
-    params: # not `analysis`: it is frozen as it stands, and a later edit is a departure
+    params: # each campaign keeps the `analysis` and the pairs that were frozen when it began
+      - analysis
       - families
       - validity
     outs:
@@ -198,9 +150,10 @@ stages:
   measure:
     foreach: ${measure}
     do:
-      desc: A campaign. No code is listed, so that an edit never replaces a measurement
+      desc: A campaign. One that it replaces stays in measurements/local/
       cmd: sh stage.sh measure ${item}
       deps:
+        - artifacts/watched/measure.json
         - artifacts/freeze
       params:
         - seed
@@ -213,15 +166,7 @@ stages:
     desc: The same questions, answered with the energy that others measured
     cmd: sh stage.sh published
     deps:
-      - src/opjoule/analysis
-      - src/opjoule/common
-      - src/opjoule/graph
-      - src/opjoule/study/layout.py
-      - src/opjoule/study/published.py
-      - src/opjoule/costs
-      - src/opjoule/published
-      - src/opjoule/records
-      - src/opjoule/report
+      - artifacts/watched/published.json
     outs:
       - reports/published:
           cache: false
@@ -230,21 +175,14 @@ stages:
     desc: The fits and the report
     cmd: sh stage.sh analyze
     deps:
+      - artifacts/watched/analyze.json
       - artifacts/campaigns
       - artifacts/freeze
       - measurements/shared
       - reports/predictors.csv
       - reports/published/analysis.json
-      - reports/published/figures
       - reports/quality.csv
       - reports/validation.csv
-      - src/opjoule/analysis
-      - src/opjoule/common
-      - src/opjoule/graph
-      - src/opjoule/study
-      - src/opjoule/costs
-      - src/opjoule/records
-      - src/opjoule/report
     params:
       - analysis
       - measure
@@ -270,6 +208,7 @@ stages:
     desc: Brings MLflow up to date
     cmd: sh stage.sh track
     deps:
+      - artifacts/watched/track.json
       - artifacts/campaigns
       - artifacts/checkpoints
       - artifacts/training_times.json
@@ -281,14 +220,6 @@ stages:
       - reports/report.html
       - reports/simulated
       - reports/validation.csv
-      - src/opjoule/analysis
-      - src/opjoule/bench
-      - src/opjoule/common
-      - src/opjoule/datasets
-      - src/opjoule/graph
-      - src/opjoule/models
-      - src/opjoule/study
-      - src/opjoule/records
     outs:
       - artifacts/tracked.json:
           cache: false
@@ -296,20 +227,20 @@ stages:
 
 plots:
   - reports/plots/outcome_against_macs.csv:
-      template: src/opjoule/study/plots/scatter.json
+      template: panels_of_points
       title: Outcome against MACs
       x: log10_macs
       y: log10_outcome
       x_label: log10 MACs
       y_label: log10 seconds or joules, as each panel says
   - reports/plots/held_out_error.csv:
-      template: src/opjoule/study/plots/dots.json
+      template: panels_of_dots
       title: Median error on families left out of the fit
       x: error_percent
       y: predictor
       x_label: error (%)
   - reports/plots/pair_ratios.csv:
-      template: src/opjoule/study/plots/dots.json
+      template: panels_of_dots
       title: Matched pairs
       x: ratio
       y: pair

@@ -1,6 +1,7 @@
-# Every choice of the study. docs/study.md explains each key.
+# Every choice of the study. The manual's study.md explains each key.
 format_version: 1
 scale: demo # which of `scales` applies
+name: opjoule # sets this study apart in MLflow
 seed: 2026
 workers: 2 # processes that train, convert and validate; it changes no result
 threads: 1 # TensorFlow's, in each process; it changes the weights' last bits
@@ -78,9 +79,16 @@ waivers: {}
 # The rigs that `dvc repro` measures. Boards are measured with `opjoule measure`.
 measure: [host, host-tflm]
 
-# These two are fixed in the freeze, before any measurement is seen. A later edit to `analysis`
+# The `host` rig also times small generated graphs, from which the cost model learns each layer's
+# price. They take most of a small study's trials. With false, it learns from your models alone.
+calibration_graphs: true
+
+# The boards on which every model's cost is estimated, unmeasured. `opjoule boards` lists them.
+boards: [esp32s3, stm32l4r5-tflm, pi4]
+
+# Each campaign keeps these two as they were frozen when it began. A later edit to `analysis`
 # analyses the same trials again, and the report says that it departs from the freeze.
-validity: # docs/rigs.md lists every threshold
+validity: # rigs.md lists every threshold
   max_temperature_c: 80
   frequency_tolerance: 0.01
   clock_tolerance: 0.01
@@ -110,7 +118,7 @@ scales:
       host: {repetitions: 5, window_s: 0.02}
       host-tflm: {repetitions: 5, window_s: 0.02}
 
-  full: # the paper's data; docs/study.md gives the disk and time that it needs
+  full: # the paper's data; study.md gives the disk and time that it needs
     data:
       cifar10: {source: official}
       speech_commands: {source: official}

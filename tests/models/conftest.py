@@ -1,9 +1,9 @@
 import pytest
+from opjoule.models.settings import Recipe, TrainSettings
 
 from opjoule.datasets.acquire import acquire
 from opjoule.datasets.prepare import prepare
 from opjoule.datasets.settings import DataSettings
-from opjoule.models.settings import Recipe, TrainSettings
 from tests.conftest import ROOT
 
 

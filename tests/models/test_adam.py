@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import keras
 import numpy as np
-
 from opjoule.models.adam import FusedAdam
 from opjoule.models.network import build_network
 

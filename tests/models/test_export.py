@@ -3,6 +3,10 @@
 import keras
 import numpy as np
 import pytest
+from opjoule.models.network import build_network
+from opjoule.models.settings import ConvertSettings
+from opjoule.study.checks import Validation, require_shapes, validate_artifact
+from opjoule.study.export import SCORES, Export
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import read_json, write_json
@@ -10,11 +14,7 @@ from opjoule.datasets.banks import write_bank
 from opjoule.datasets.definition import Examples
 from opjoule.datasets.splits import load_split, write_split
 from opjoule.graph.profile import profile_file
-from opjoule.models.network import build_network
-from opjoule.models.settings import ConvertSettings
 from opjoule.records.freeze import Artifact
-from opjoule.study.checks import Validation, require_shapes, validate_artifact
-from opjoule.study.export import SCORES, Export
 
 EXTRAS = ["fp16", "hybrid", "int16"]
 

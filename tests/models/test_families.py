@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
+from opjoule.models.network import build_network
+from opjoule.models.settings import ConvertSettings
 
 from opjoule.graph.profile import profile_file
 from opjoule.models.conversion import convert
-from opjoule.models.network import build_network
-from opjoule.models.settings import ConvertSettings
 
 
 @pytest.fixture

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from opjoule.models.network import build_network
+from opjoule.models.settings import ConvertSettings
+from opjoule.study.export import SCORES, Export
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import read_json
 from opjoule.datasets.splits import load_split
 from opjoule.models import training as training_module
 from opjoule.models.checkpoint import Training, best_epoch
-from opjoule.models.network import build_network
-from opjoule.models.settings import ConvertSettings
 from opjoule.models.training import train
-from opjoule.study.export import SCORES, Export
 
 
 def trained(recipe, splits, folder):

@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from opjoule.common.files import sha256_file
 from tests.conftest import ROOT
 
-FAMILIES = "src/opjoule/models/families"
+FAMILIES = "families"
 SMALL = {
     "tasks": ["cifar10"],
     "families": {

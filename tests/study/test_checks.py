@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 import pytest
+from opjoule.study.checks import Validation, validate_artifact
 
 from opjoule.common.errors import OpjouleError
 from opjoule.datasets.tasks import TASKS
 from opjoule.graph.profile import profile_file
 from opjoule.graph.tflite.builder import Network
 from opjoule.records.freeze import Artifact
-from opjoule.study.checks import Validation, validate_artifact
 from opjoule.study.params import QualityCriteria
 from opjoule.study.quality import judge
 from opjoule.study.workers import attempt_jobs

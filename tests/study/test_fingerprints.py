@@ -4,9 +4,6 @@ import shutil
 
 import grimp
 import pytest
-from ruamel.yaml import YAML
-
-from opjoule.cli.stage import STAGES
 from opjoule.study.fingerprints import (
     CONVERSION_CODE,
     PACKAGE,
@@ -14,6 +11,9 @@ from opjoule.study.fingerprints import (
     code_fingerprint,
     reached_code,
 )
+from ruamel.yaml import YAML
+
+from opjoule.cli.stage import STAGES
 from tests.conftest import ROOT
 
 DVC_STAGES = {

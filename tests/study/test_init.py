@@ -7,8 +7,8 @@ import site
 import tomllib
 
 import pytest
-
 from opjoule.study.given import FIRST_RECORD
+
 from opjoule.study.init import STUDY_FILES
 from tests.conftest import ROOT
 from tests.study.studies import ONE_MODEL, Checkout

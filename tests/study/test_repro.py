@@ -9,9 +9,9 @@ from collections import Counter
 from pathlib import Path
 
 import pandas as pd
+from opjoule.study.carry_over import carry_over, valid_work
 
 from opjoule.study.campaigns import study_campaigns
-from opjoule.study.carry_over import carry_over, valid_work
 from opjoule.study.layout import Study
 from opjoule.study.params import load_params
 from tests.study.studies import FAMILIES, ONE_MODEL, SMALL, stages_run, wait_for

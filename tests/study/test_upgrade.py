@@ -5,9 +5,6 @@ import json
 import subprocess
 
 import pytest
-
-from opjoule.common.errors import OpjouleError
-from opjoule.study import upgrade
 from opjoule.study.given import (
     FIRST_RECORD,
     RECORD,
@@ -15,9 +12,12 @@ from opjoule.study.given import (
     read_record,
     warn_if_source_differs,
 )
+from opjoule.study.merging import Fate, plan_merge
+
+from opjoule.common.errors import OpjouleError
+from opjoule.study import upgrade
 from opjoule.study.init import release_files, start_study
 from opjoule.study.layout import Study
-from opjoule.study.merging import Fate, plan_merge
 from opjoule.study.upgrade import upgrade_study
 from tests.conftest import ROOT
 from tests.study.studies import FAMILIES

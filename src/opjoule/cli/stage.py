@@ -7,52 +7,23 @@ Example:
 """
 
 import argparse
-import importlib
 
-# Stage: its module in opjoule.study, its function, and what its one argument names.
-STAGES = {
-    "check": ("params", "check_params", None),
-    "acquire": ("data", "acquire_data", None),
-    "prepare": ("data", "prepare_task", "task"),
-    "banks": ("data", "write_banks", None),
-    "watch": ("watch", "watch_family", "family"),
-    "train": ("train", "train_corpus", "family"),
-    "convert": ("convert", "convert_corpus", None),
-    "profile": ("predictors", "profile_corpus", None),
-    "quality": ("quality", "judge_corpus", None),
-    "validate": ("validate", "validate_corpus", None),
-    "freeze": ("freeze", "freeze_study", None),
-    "measure": ("measure", "measure_rig", "rig"),
-    "published": ("published", "analyze_published", None),
-    "analyze": ("analyze", "analyze_study", None),
-    "track": ("tracking.track", "track_stage", None),
-}
+from opjoule.study.check import check_study
+from opjoule.study.layout import Study
+from opjoule.study.stages import STAGES, run_stage
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(subject=None)
     stages = parser.add_subparsers(dest="stage", required=True)
-    for name, (_, _, subject) in STAGES.items():
+    for name in ("check", *STAGES):
         stage = stages.add_parser(name, epilog=f"Example: dvc repro {name}")
-        stage.set_defaults(subject=None)
-        if subject:
-            optional = "?" if name == "train" else None
-            stage.add_argument("subject", nargs=optional, metavar=subject.upper())
+        if name in STAGES and (key := STAGES[name].each_of):
+            stage.add_argument("subject", metavar="NAME", help=f"one of `{key}` in params.yaml")
 
 
 def run(args: argparse.Namespace) -> None:
-    from opjoule.study.layout import Study
-
-    study = Study.require()
-    module, function, kind = STAGES[args.stage]
-    stage = getattr(importlib.import_module(f"opjoule.study.{module}"), function)
-    if args.stage == "watch":  # it runs once for each family, so it skips the slow imports below
-        stage(study, args.subject)
-        return
-    from opjoule.study.params import load_params, require_listed
-
-    params = load_params(study)
-    if kind and args.subject:
-        require_listed(params, kind, args.subject)
-        stage(study, params, args.subject)
+    if args.stage == "check":
+        check_study(Study.require())
     else:
-        stage(study, params)
+        run_stage(Study.require(), args.stage, args.subject)

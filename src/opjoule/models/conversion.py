@@ -1,15 +1,16 @@
 """A trained Keras model to .tflite bytes, with the batch size fixed at 1."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from opjoule.models.settings import ConvertSettings
-from opjoule.records.freeze import Precision
+from opjoule.common.errors import OpjouleError
+from opjoule.datasets.tasks import Task
+from opjoule.models.training.network import make_repeatable, require_task_shapes
 
 # The operators, and the type of the input and output, of the precisions that need calibrating.
 _INTEGER = {
@@ -18,24 +19,51 @@ _INTEGER = {
 }
 
 
+def load_network(path: Path, task: Task, threads: int) -> keras.Model:
+    """A .keras file that was trained elsewhere."""
+    make_repeatable(threads, seed=0)
+    try:
+        network = keras.saving.load_model(path, compile=False)
+        network.input_shape  # noqa: B018 - a subclassed model has none
+    except Exception as error:
+        raise OpjouleError(
+            f"{path.name} cannot be loaded ({type(error).__name__}: {str(error)[:200]}). Save a "
+            "functional or sequential model of standard layers with Keras 3, or give its .tflite."
+        ) from error
+    network = _at_task_shape(network, task)
+    require_task_shapes(network, path.name, task, task.trained_output_shapes)
+    return network
+
+
+def _at_task_shape(network: keras.Model, task: Task) -> keras.Model:
+    """Sizes that were left open are fixed, and a lone output comes out of its list or dict."""
+    sizes, needed = network.inputs[0].shape[1:], task.input_shape
+    if network.inputs[1:] or network.outputs[1:] or len(sizes) != len(needed):
+        return network
+    inputs = keras.Input([size or fixed for size, fixed in zip(sizes, needed, strict=True)])
+    outputs = network(inputs)
+    return keras.Model(inputs, keras.tree.flatten(outputs)[0])
+
+
 def convert(
     network: keras.Model,
     calibration: np.ndarray,
-    settings: ConvertSettings,
-    precisions: Sequence[Precision] | None = None,
-) -> dict[Precision, bytes]:
-    """FP32, full-integer INT8 with int8 input and output, and the settings' extra precisions.
+    precisions: Sequence[str],
+    per_channel_dense: bool = True,
+) -> dict[str, bytes]:
+    """The file at each precision. Those of INT8 and INT16 have integer inputs and outputs.
 
-    The graph is traced once and frozen. That spares the export to disk that converting
-    straight from Keras repeats for each precision, and leaves no variable in the file.
+    The graph is traced once. That spares the export to disk that converting straight from Keras
+    repeats for each precision, and leaves no variable in the file.
     """
     _unroll(network)
     forward = tf.function(lambda inputs: network(inputs, training=False), autograph=False)
-    example = tf.TensorSpec((1, *network.input_shape[1:]), name="inputs")
-    graph = convert_variables_to_constants_v2(forward.get_concrete_function(example))
+    graph = forward.get_concrete_function(
+        tf.TensorSpec((1, *network.input_shape[1:]), name="inputs")
+    )
     return {
-        precision: _converter(graph, precision, calibration, settings).convert()
-        for precision in precisions or settings.precisions
+        precision: _converter(graph, precision, calibration, per_channel_dense).convert()
+        for precision in precisions
     }
 
 
@@ -50,9 +78,7 @@ def _unroll(layer: keras.Layer) -> None:
             _unroll(inner)
 
 
-def _converter(
-    graph: Any, precision: Precision, calibration: np.ndarray, settings: ConvertSettings
-) -> Any:
+def _converter(graph: Any, precision: str, calibration: np.ndarray, per_channel_dense: bool) -> Any:
     converter = tf.lite.TFLiteConverter.from_concrete_functions([graph])
     if precision != "fp32":
         converter.optimizations = [tf.lite.Optimize.DEFAULT]  # by itself, this gives hybrid
@@ -63,6 +89,6 @@ def _converter(
         converter.representative_dataset = lambda: ([inputs[None]] for inputs in calibration)
         converter.target_spec.supported_ops = [operators]
         converter.inference_input_type = converter.inference_output_type = ends
-    if not settings.per_channel_dense:  # the converter has no other switch for it
+    if not per_channel_dense:  # the converter has no other switch for it
         converter._experimental_disable_per_channel_quantization_for_dense_layers = True
     return converter

@@ -10,17 +10,13 @@ from distributed import Client, KilledWorker, Worker, WorkerPlugin, as_completed
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import write_bytes
-from opjoule.models.checkpoint import Epoch, Training
-from opjoule.models.settings import Recipe
+from opjoule.models.training.checkpoint import Epoch, Training
+from opjoule.models.training.recipe import Recipe
 from opjoule.study.corpus import Member
-from opjoule.study.fingerprints import (
-    TRAINING_CODE,
-    code_fingerprint,
-    data_fingerprint,
-    split_files,
-)
+from opjoule.study.keys import TRAINING_SPLITS, training_code, training_data
 from opjoule.study.layout import Study
-from opjoule.study.train import TRAINING_SPLITS, train_job, unfinished
+from opjoule.study.syntax import program_imports
+from opjoule.study.train import train_job, unfinished
 from opjoule.study.workers import attempt_jobs, refuse_failures
 
 logger = logging.getLogger(__name__)
@@ -32,8 +28,9 @@ class SplitsOnDisk(WorkerPlugin):
     """Puts a task's fitting and validation data on every worker, also on one that joins later."""
 
     def __init__(self, splits: Path) -> None:
-        self.name = f"opjoule-{data_fingerprint(splits, *TRAINING_SPLITS)[:16]}"
-        paths = split_files(splits, *TRAINING_SPLITS)
+        self.name = f"opjoule-{training_data(splits)[:16]}"
+        paths = [path for name in TRAINING_SPLITS for path in (splits / name).iterdir()]
+        paths.append(splits / "normalisation.json")
         self.files = {path.relative_to(splits).as_posix(): path.read_bytes() for path in paths}
 
     def setup(self, worker: Worker) -> None:
@@ -57,7 +54,7 @@ def train_on_cluster(study: Study, trainings: dict[Member, Training], address: s
                 except (ImportError, OSError) as error:
                     raise OpjouleError(
                         f"The cluster could not take the data of {task} ({error}). The scheduler "
-                        "and every worker need this study installed, and room for its splits."
+                        "and every worker need opjoule installed, and room for its splits."
                     ) from error
                 data[task] = plugin.name
             failures = _gather(client, pending, data)
@@ -95,9 +92,9 @@ def _gather(
     Dask hands a lost worker's models to another, but gives up on one that has seen a few such
     losses, even if it was only waiting its turn. Those go round again while others succeed.
     """
+    code = _code()
     futures = {
-        client.submit(_train_remotely, m.recipe, data[m.task], _code(m.recipe), pure=False): m
-        for m in pending
+        client.submit(_train_remotely, m.recipe, data[m.task], code, pure=False): m for m in pending
     }
     failures, lost = {}, {}
     for count, future in enumerate(as_completed(futures), start=1):
@@ -120,16 +117,17 @@ def _gather(
     return failures
 
 
-def _code(recipe: Recipe) -> str:
-    return code_fingerprint(f"{TRAINING_CODE}\n{recipe.source}")
+def _code() -> list[str]:
+    """What a worker must have installed. A recipe carries the rest."""
+    return [training_code(), program_imports("models/blocks.py").digest]
 
 
-def _train_remotely(recipe: Recipe, data: str, code: str) -> tuple[list[Epoch], bytes]:
+def _train_remotely(recipe: Recipe, data: str, code: list[str]) -> tuple[list[Epoch], bytes]:
     worker = get_worker()
-    if _code(recipe) != code:
+    if _code() != code:
         raise OpjouleError(
             f"the worker at {worker.address} has other training code or library versions. "
-            "Install this study there with `make install`, and restart it."
+            "Install the same opjoule[study,cluster] there, and restart it."
         )
     with tempfile.TemporaryDirectory(dir=worker.local_directory) as folder:
         training = Training(Path(folder))

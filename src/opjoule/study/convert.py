@@ -1,20 +1,20 @@
 """The stage that converts every model, reusing the results that have not changed."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from opjoule.common.errors import OpjouleError
-from opjoule.common.files import json_bytes, read_json, sha256_file, sha256_json, write_folder
+from opjoule.common.files import json_bytes, read_json, sha256_file, write_folder
 from opjoule.graph.profile import profile_file
-from opjoule.study.checks import require_shapes
+from opjoule.models.export import SCORES, Export
+from opjoule.models.validation import require_shapes
 from opjoule.study.corpus import Member, Model, models, task_definition
-from opjoule.study.export import SCORES, Export, exported
 from opjoule.study.families import Pretrained
-from opjoule.study.fingerprints import CONVERSION_CODE, code_fingerprint, data_fingerprint
-from opjoule.study.layout import PACKAGE, Study
+from opjoule.study.keys import calibration_data, conversion_key, scoring_key
+from opjoule.study.layout import Study
 from opjoule.study.params import Params
 from opjoule.study.workers import attempt_jobs, counting, refuse_failures
 
@@ -22,36 +22,39 @@ logger = logging.getLogger(__name__)
 
 
 def convert_corpus(study: Study, params: Params) -> None:
-    corpus = models(study, params)
-    given = {model: _given_files(study, model) for model in corpus}
-    wanted = {model: list(given[model] or params.convert.precisions) for model in corpus}
-    folders = result_folders(study, params, {model: _sources(study, model) for model in corpus})
-    for model, folder in folders.items():
-        if not exported(folder):
-            adopt_artifacts(study, model.name, folder.name, folder)
+    sources = {model: _sources(study, model) for model in models(study, params)}
+    given = {model: _given_files(study, model) for model in sources}
+    exports = find_exports(study, params, sources)
+    for model, export in exports.items():
+        if given[model]:
+            exports[model] = replace(export, precisions=list(given[model]))
+        if not (export.out / SCORES).exists():
+            adopt_artifacts(study, model.name, export.out.name, export.out)
     # Largest first, so that no worker is left alone with the longest job at the end.
-    order = sorted(corpus, key=lambda model: -_sources(study, model)[0].stat().st_size)
+    order = sorted(exports, key=lambda model: -sources[model][0].stat().st_size)
     jobs = {
-        model.name: _job(study, params, model, given[model], folders[model])
+        model.name: _job(params, model, exports[model], given[model], sources[model][0])
         for model in order
-        if set(wanted[model]) - set(exported(folders[model]))
+        if exports[model].unscored
     }
-    logger.info(f"{len(jobs)} models to convert, {len(corpus) - len(jobs)} unchanged")
+    new = sum(bool(export.unconverted) for export in exports.values())
+    again = f", of which {len(jobs) - new} to score again" if len(jobs) > new else ""
+    logger.info(f"{new} models to convert, {len(exports) - new} unchanged{again}")
     _, failures = attempt_jobs(jobs, params.workers, counting("Conversion", jobs))
     refuse_failures("Conversion", failures)
 
     files = {}
-    for model, folder in folders.items():
-        scored = read_json(folder / SCORES)
-        stages = [stage for stage in ("checkpoint", *wanted[model]) if stage in scored["scores"]]
+    for model, export in exports.items():
+        scored = read_json(export.out / SCORES)
+        stages = [each for each in ("checkpoint", *export.precisions) if each in scored["scores"]]
         scored |= {part: {s: scored[part][s] for s in stages} for part in ("sha256", "scores")}
         files[study.scores(model.name).name] = json_bytes(scored)
-        for precision in wanted[model]:
-            content = (folder / f"{precision}.tflite").read_bytes()
+        for precision in export.precisions:
+            content = export.artifact(precision).read_bytes()
             files[study.tflite(model.name, precision).name] = content
     write_folder(study.converted, files)
     if "hybrid" in params.convert.precisions:
-        _warn_of_unquantised(study, [model for model in corpus if not given[model]])
+        _warn_of_unquantised(study, [model for model in exports if not given[model]])
 
 
 def _warn_of_unquantised(study: Study, corpus: list[Model]) -> None:
@@ -63,27 +66,28 @@ def _warn_of_unquantised(study: Study, corpus: list[Model]) -> None:
         )
 
 
-def result_folders(
-    study: Study, params: Params, sources: dict[Model, Sequence[Path]], package: Path = PACKAGE
-) -> dict[Model, Path]:
-    """Each model's folder in .work/, named by the files that it is made from, its data and code."""
-    code = cache(partial(code_fingerprint, package=package))
-    settings = params.convert.model_dump(exclude={"extra_precisions"})
-    data = {
-        task: [
-            data_fingerprint(study.splits(task), "fit", "test"),
-            asdict(task_definition(study, task)),
-        ]
-        for task in {model.task for model in sources}
-    }
-
-    def folder(model: Model) -> Path:
-        built = isinstance(model, Member) and [code(model.recipe.source), model.recipe.parameters]
-        own = [built, params.families[model.family].inputs, [*map(sha256_file, sources[model])]]
-        shared = [code(CONVERSION_CODE), settings, params.seed, params.threads, data[model.task]]
-        return study.work / "conversion" / f"{model.name}-{sha256_json([shared, own])[:16]}"
-
-    return {model: folder(model) for model in sources}
+def find_exports(
+    study: Study, params: Params, sources: Mapping[Model, Sequence[Path]]
+) -> dict[Model, Export]:
+    """Each model's work, in a folder of .work/ that its key names. `sources` are trained files."""
+    settings, calibration, scoring = params.convert, cache(calibration_data), cache(scoring_key)
+    exports = {}
+    for model, files in sources.items():
+        splits, scaling = study.splits(model.task), params.families[model.family].inputs
+        recipe = model.recipe if isinstance(model, Member) else None
+        seed = recipe.seed if recipe else params.seed
+        inputs = calibration(splits, scaling, seed, settings.calibration_examples)
+        switches = [settings.per_channel_dense, params.threads]
+        exports[model] = Export(
+            splits,
+            study.work / "conversion" / conversion_key(model.name, files, recipe, inputs, switches),
+            settings.precisions,
+            settings.calibration_examples,
+            settings.per_channel_dense,
+            scaling,
+            scoring(splits, scaling),
+        )
+    return exports
 
 
 def adopt_artifacts(study: Study, model: str, key: str, folder: Path) -> None:
@@ -130,12 +134,10 @@ def _given_files(study: Study, model: Model) -> dict[str, Path]:
 
 
 def _job(
-    study: Study, params: Params, model: Model, given: dict[str, Path], folder: Path
+    params: Params, model: Model, export: Export, given: dict[str, Path], trained: Path
 ) -> Callable[[], None]:
-    scaling = params.families[model.family].inputs
-    export = Export(study.splits(model.task), folder, params.convert, scaling)
     if isinstance(model, Member):
-        return partial(export.built, model.recipe, study.weights(model.family, model.name))
+        return partial(export.built, model.recipe, trained)
     if given:
         return partial(export.tflite, given)
-    return partial(export.keras, model.files[0], params.seed, params.threads)
+    return partial(export.keras, trained, params.seed, params.threads)

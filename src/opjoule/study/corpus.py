@@ -7,11 +7,12 @@ from opjoule.common.files import read_json
 from opjoule.datasets.definition import Task
 from opjoule.datasets.splits import load_split
 from opjoule.datasets.tasks import TASKS
-from opjoule.models.settings import Recipe
+from opjoule.models.training.recipe import FamilyCode, Recipe
 from opjoule.records.freeze import Artifact
-from opjoule.study.families import Pretrained, family_source, pretrained_models, replicate_name
+from opjoule.study.families import Pretrained, pretrained_models, replicate_name
 from opjoule.study.layout import Study
 from opjoule.study.params import Params
+from opjoule.study.syntax import family_imports
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,14 @@ def members(study: Study, params: Params) -> list[Member]:
 
 def _built(study: Study, params: Params, name: str) -> Iterator[Member]:
     family = params.families[name]
-    source = family_source(study, name, family)
+    code = family_code(study, family.file)
     for model, arguments in family.designs(name):
         width_alone = family.widths and len(arguments) == 1
         recipe = Recipe(
             name=model,
             task=family.task,
             width=arguments["width"] if width_alone else None,
-            file=family.file,
-            source=source,
+            code=code,
             seed=params.seed,
             threads=params.threads,
             train=params.current.train[family.task],
@@ -68,6 +68,23 @@ def _built(study: Study, params: Params, name: str) -> Iterator[Member]:
         yield Member(name, recipe)
         for seed in family.replicate_seeds:
             yield Member(name, replace(recipe, name=replicate_name(model, seed), seed=seed), model)
+
+
+def family_code(study: Study, file: str) -> FamilyCode:
+    """Only files of the study, or beside a family outside it, are carried. Others are installed."""
+    path = study.family_file(file)
+    base = study.root if path.is_relative_to(study.root) else path.parent
+    search = study.import_folders(path)
+    code = family_imports(path, search)
+    own = [each for each in code.files if each.is_relative_to(base)]
+    return FamilyCode(
+        file,
+        sources={each.relative_to(base).as_posix(): each.read_bytes() for each in own},
+        search=tuple(
+            each.relative_to(base).as_posix() for each in search if each.is_relative_to(base)
+        ),
+        digest=code.digest,
+    )
 
 
 def task_definition(study: Study, task: str) -> Task:

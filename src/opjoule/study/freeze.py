@@ -1,14 +1,17 @@
-"""The stage that ends the predictor phase, unless a model misses its criteria."""
+"""The stages that end the predictor phase: counting each graph's work, and the freeze."""
 
 import logging
 import shutil
 
+import pandas as pd
+
 from opjoule.analysis.pairs import matched_pairs
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import write_bytes
-from opjoule.common.tables import read_own_table
+from opjoule.common.tables import read_own_table, write_table
+from opjoule.graph.profile import profile_file
+from opjoule.models.validation import Validation
 from opjoule.records.freeze import PREDICTORS, seal_freeze
-from opjoule.study.checks import Validation
 from opjoule.study.corpus import artifacts
 from opjoule.study.layout import Study
 from opjoule.study.params import Params
@@ -18,7 +21,16 @@ from opjoule.study.validate import VALIDATION
 logger = logging.getLogger(__name__)
 
 
+def profile_corpus(study: Study, params: Params) -> None:
+    rows = []
+    for artifact in artifacts(study, params):
+        predictors = profile_file(study.tflite(artifact.model, artifact.precision)).predictors()
+        rows.append(artifact.model_dump() | predictors)
+    write_table(pd.DataFrame(rows), study.reports / PREDICTORS)
+
+
 def freeze_study(study: Study, params: Params) -> None:
+    """A model that is faulty, or misses its criteria with no waiver, blocks the freeze."""
     _refuse_faults(study)
     waivers = _waivers_in_use(study)
     corpus = artifacts(study, params)

@@ -1,7 +1,10 @@
-"""Starting a study that has its own copy of the source, so that DVC hashes the code that runs."""
+"""Starting a study. It gets settings, a pipeline and families, and no copy of the program."""
 
-import io
+import hashlib
+import logging
 import os
+import re
+import secrets
 import shutil
 import subprocess
 import sys
@@ -10,40 +13,37 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
+from opjoule import __version__
 from opjoule.common.errors import OpjouleError
-from opjoule.study.given import RECORD, SOURCE, Files, packed_record, read_files
-from opjoule.study.layout import PACKAGE
+from opjoule.common.files import json_bytes
+from opjoule.study.layout import FAMILIES, PACKAGE, RELEASE, SHIPPED_FAMILIES
 
-# pyproject.toml puts the same paths into the wheel, under opjoule/template/.
-STUDY_FILES = (
+logger = logging.getLogger(__name__)
+
+Files = dict[str, bytes]  # by their path in a study
+
+# The repository's root holds these, being a study itself. The wheel has them under template/.
+TEMPLATE = (
     ".dvc/.gitignore",
+    ".dvc/plots/panels_of_dots.json",
+    ".dvc/plots/panels_of_points.json",
     ".dvcignore",
     ".gitignore",
-    "Makefile",
-    "README.md",
-    "docs",
-    "dvc.yaml",
     "data.dvc",
-    "examples",
-    "firmware",
+    "dvc.yaml",
     "measurements/shared/.gitignore",
-    "mlruns/README.md",
     "params.yaml",
-    "pyproject.toml",
-    "requirements.lock",
     "stage.sh",
 )
-DATA_POINTER = "data.dvc"
 # Written afresh, since a checkout's own may name its owner's remotes.
-DVC_CONFIG = """\
+_DVC_CONFIG = b"""\
 [core]
     analytics = false
     check_update = false
 [cache]
     type = "hardlink,copy"
 """
+_DVC_HASHES = re.compile(rb"^ *(md5|size|nfiles|hash):.*\n", re.MULTILINE)
 
 
 def start_study(folder: Path) -> None:
@@ -52,10 +52,20 @@ def start_study(folder: Path) -> None:
         raise OpjouleError(f"{folder} already exists and is not empty. Name a new or empty folder.")
     if not shutil.which("git"):
         raise OpjouleError("A study is a Git repository, and git is not installed. Install it.")
+    files = pipeline_files()
+    files |= {RELEASE: release_record(files), ".dvc/config": _DVC_CONFIG}
+    files["params.yaml"] = study_params(_template("params.yaml"), folder)
+    for path in (PACKAGE / "models/families").glob("[!_]*.py"):
+        files[f"{FAMILIES}/{path.name}"] = path.read_bytes()
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        _lay_out(Path(scratch))
-        for path in Path(scratch).iterdir():
+    with tempfile.TemporaryDirectory(dir=folder) as name:
+        scratch = Path(name)
+        for file, content in files.items():
+            (scratch / file).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / file).write_bytes(content)
+        link_environment(scratch)
+        _commit(scratch)
+        for path in scratch.iterdir():
             path.rename(folder / path.name)
 
 
@@ -64,41 +74,63 @@ def missing_packages() -> list[str]:
     return [name for name in ("dvc", "mlflow", "tensorflow") if not find_spec(name)]
 
 
-def release_files() -> Files:
-    """All that this release gives a study, and that an upgrade may replace."""
-    packed = PACKAGE / "template"
-    template = packed if packed.is_dir() else PACKAGE.parents[1]
-    files = read_files(PACKAGE, SOURCE)
-    for name in STUDY_FILES:
-        files |= read_files(template / name, name)
-    return files | {DATA_POINTER: without_hashes(files[DATA_POINTER])}
+def pipeline_files() -> Files:
+    """What a release gives a study and an upgrade renews. params.yaml and families are its own."""
+    files = {name: _template(name) for name in TEMPLATE if name != "params.yaml"}
+    files["data.dvc"] = _DVC_HASHES.sub(b"", files["data.dvc"])  # they are of one checkout's data
+    return files | {"README.md": Path(__file__).with_name("study_readme.md").read_bytes()}
 
 
-def without_hashes(pointer: bytes) -> bytes:
-    """They describe one checkout's data, and DVC writes them anew."""
-    yaml, text = YAML(), io.BytesIO()
-    entries = yaml.load(pointer)
-    for entry in (entries, *entries.get("deps", []), *entries.get("outs", [])):
-        for key in ("md5", "size", "nfiles", "hash"):
-            entry.pop(key, None)
-    yaml.dump(entries, text)
-    return text.getvalue()
+def release_record(given: Files) -> bytes:
+    hashes = {name: text_hash(content) for name, content in sorted(given.items())}
+    return json_bytes({"format_version": 1, "opjoule": __version__, "given": hashes})
 
 
-def _lay_out(root: Path) -> None:
-    files = release_files()
-    for name, content in (files | {RECORD: packed_record(files)}).items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(content)
-    (root / ".dvc/config").write_text(DVC_CONFIG)
-    # stage.sh looks here, so the study runs without an activated environment.
-    (root / ".bin").symlink_to(_scripts_folder())
-    subprocess.run(["git", "init", "--quiet", "--initial-branch=main", root], check=True)
+def text_hash(content: bytes) -> str:
+    """Git or an editor may have changed the line ends, which is no edit."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
-def _scripts_folder() -> Path:
-    """Where this environment's commands are, also after `pip install --user`."""
+def study_params(params: bytes, folder: Path) -> bytes:
+    """That params.yaml with the families in the study's folder, and a name that no other has."""
+    word = re.sub(r"[^A-Za-z0-9]+", "-", folder.resolve().name).strip("-") or "study"
+    end = "\r\n" if b"\r\n" in params else "\n"
+    line = f'name: "{word}-{secrets.token_hex(3)}" # sets this study apart in MLflow{end}'.encode()
+    params = params.replace(f"{SHIPPED_FAMILIES}/".encode(), f"{FAMILIES}/".encode())
+    params = re.sub(rb"(?m)^name: opjoule\b.*\n", b"", params)
+    if re.search(rb"(?m)^name:", params):
+        return params
+    return re.sub(rb"(?m)^(?=seed:)", line, params, count=1)
+
+
+def link_environment(root: Path) -> None:
+    """stage.sh looks in .bin, so that the study runs without an activated environment."""
     command = Path(sys.argv[0])
     if command.name == "opjoule" and os.access(command, os.X_OK):
-        return command.resolve().parent
-    return Path(sysconfig.get_path("scripts"))
+        scripts = command.resolve().parent  # also after `pip install --user`
+    else:
+        scripts = Path(sysconfig.get_path("scripts"))
+    (root / ".bin").unlink(missing_ok=True)
+    (root / ".bin").symlink_to(scripts)
+
+
+def _template(name: str) -> bytes:
+    packed = PACKAGE / "template"
+    return ((packed if packed.is_dir() else PACKAGE.parents[1]) / name).read_bytes()
+
+
+def _commit(root: Path) -> None:
+    """`dvc exp run` needs a first commit. Git needs an author, whom a new machine does not know."""
+
+    def git(*words: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(["git", *words], cwd=root, capture_output=True, text=True)
+
+    unknown = git("var", "GIT_COMMITTER_IDENT").returncode
+    author = ["-c", "user.name=opjoule init", "-c", "user.email="] if unknown else []
+    commit = [*author, "commit", "--message", "Start the study"]
+    for words in (["init", "--initial-branch=main"], ["add", "--all"], commit):
+        if (done := git(*words)).returncode:
+            cause = " ".join(done.stderr.split())
+            if words is not commit:
+                raise OpjouleError(f"`git {words[0]}` failed: {cause}")
+            logger.warning(f"Git made no first commit ({cause}). Make one before `dvc exp run`.")

@@ -1,13 +1,27 @@
 """Where a study keeps its files. dvc.yaml names the same paths."""
 
+import logging
 import os
+import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
+from opjoule import __version__
 from opjoule.common.errors import OpjouleError
+from opjoule.common.files import read_json
 
-PACKAGE = Path(__file__).parents[1]  # the source that is running, which may not be a study's
+PACKAGE = Path(__file__).parents[1]  # the program that is running
+SOURCE = "src/opjoule"  # the program in its own repository, and in a study of 0.1 or 0.2
+SHIPPED_FAMILIES = f"{SOURCE}/models/families"
+FAMILIES = "families"
+RELEASE = "opjoule.json"  # the version that a study needs, and hashes of what it was given
+
+
+class Release(NamedTuple):
+    opjoule: str
+    given: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -18,7 +32,8 @@ class Study:
     def find(cls) -> Self | None:
         """The study that holds the working directory, if there is one."""
         for folder in (Path.cwd(), *Path.cwd().parents):
-            if (folder / "params.yaml").is_file() and (folder / "src/opjoule").is_dir():
+            marked = any((folder / name).exists() for name in (RELEASE, SOURCE, "stage.sh"))
+            if marked and (folder / "params.yaml").is_file():
                 return cls(folder)
         return None
 
@@ -31,6 +46,34 @@ class Study:
         )
 
     @property
+    def release(self) -> Release | None:
+        """None in opjoule's own repository, and in a study of 0.1 or 0.2."""
+        path = self.root / RELEASE
+        if not path.exists():
+            return None
+        try:
+            stored = read_json(path)
+            if _numbers(needed := stored["opjoule"]) > _numbers(__version__):
+                raise OpjouleError(
+                    f"The study needs opjoule {needed}, and this is {__version__}. Upgrade opjoule."
+                )
+            return Release(needed, dict(stored["given"]))
+        except (ValueError, LookupError, TypeError) as error:
+            raise OpjouleError(f"{path} is damaged ({error!r}). Restore it from Git.") from error
+
+    @property
+    def holds_old_program(self) -> bool:
+        return (self.root / SOURCE / "pipeline/init.py").exists()
+
+    def check_release(self) -> None:
+        """Refuse a study that needs a newer opjoule, and warn of one whose pipeline is older."""
+        release = self.release
+        if self.holds_old_program:
+            _advise_upgrade("holds its own copy of an older opjoule, which `dvc repro` runs")
+        elif release and _numbers(release.opjoule)[:2] < _numbers(__version__)[:2]:
+            _advise_upgrade(f"has the pipeline of opjoule {release.opjoule}")
+
+    @property
     def home(self) -> Path:
         """The root, or under `dvc exp run --temp` the lasting checkout that it was copied from."""
         origin = Path(os.environ.get("DVC_ROOT", self.root))
@@ -40,10 +83,17 @@ class Study:
     def params(self) -> Path:
         return self.root / "params.yaml"
 
-    @property
-    def package(self) -> Path:
-        """The study's own copy of the source, which its stages run."""
-        return self.root / "src/opjoule"
+    def family_file(self, file: str) -> Path:
+        """A stored params.yaml may name a family in the program, of which a study has no copy."""
+        path = Path(os.path.normpath(self.root / file))
+        if path.parent == self.root / SHIPPED_FAMILIES and not path.exists():
+            homes = (self.root / FAMILIES / path.name, PACKAGE / "models/families" / path.name)
+            return next(filter(Path.exists, homes), path)
+        return path
+
+    def import_folders(self, family_file: Path) -> list[Path]:
+        """Where a family's helpers may lie."""
+        return [family_file.parent, self.root, self.root / "src"]
 
     @property
     def work(self) -> Path:
@@ -87,7 +137,7 @@ class Study:
 
     @property
     def watched(self) -> Path:
-        """The hash of each family's file."""
+        """For each stage, a file that changes with whatever it depends on and DVC cannot see."""
         return self.artifacts / "watched"
 
     @property
@@ -134,3 +184,12 @@ class Study:
     @property
     def shared_campaigns(self) -> Path:
         return self.root / "measurements/shared"
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version)[:3]]
+
+
+@cache  # once, however often a command reads params.yaml
+def _advise_upgrade(cause: str) -> None:
+    logging.getLogger(__name__).warning(f"this study {cause}. Run `opjoule upgrade`.")

@@ -2,12 +2,13 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from opjoule.bench.rigs import unavailable
 from opjoule.campaign.campaign import frozen_rules, measure_freeze
 from opjoule.campaign.plan import has_protocol
 from opjoule.campaign.sitting import Sitting
-from opjoule.common.files import write_bytes
+from opjoule.common.files import read_json, write_bytes, write_json
 from opjoule.records.campaign import (
     TOP_UPS,
     Campaign,
@@ -16,20 +17,22 @@ from opjoule.records.campaign import (
     readable_campaigns,
 )
 from opjoule.records.freeze import open_freeze
-from opjoule.study.campaigns import copy_campaign, git_commit, retire
+from opjoule.study.campaigns import copy_campaign, git_commit, local_folder, retire
+from opjoule.study.check import read_stamp
 from opjoule.study.layout import Study
 from opjoule.study.params import Params, study_rig
+from opjoule.study.syntax import LIBRARIES, versions
 
 logger = logging.getLogger(__name__)
 
-_COVERED = "covers-freeze.txt"  # names the freeze, if the campaigns were made for an earlier one
+_COVERS = "covers.json"  # the freeze, code and libraries that the stage's campaigns stand for
 
 
 def measure_rig(study: Study, params: Params, name: str) -> None:
     """The campaign lives in measurements/local/, where no DVC command reaches. DVC gets a copy.
 
     For a new freeze, the stage keeps its campaigns and tops them up with what they lack. With other
-    settings, on another machine, or when it is forced to run again, it measures everything.
+    settings, code or libraries, on another machine, or when it is forced, it measures everything.
     """
     rig = study_rig(study, name, {})
     output = study.stage_campaigns / name
@@ -41,28 +44,32 @@ def measure_rig(study: Study, params: Params, name: str) -> None:
     freeze = open_freeze(study.freeze)
     earlier = readable_campaigns(find_campaigns(output))
     as_before = rig
-    if earlier and earlier[0].manifest.format_version == 1:  # from before there was steady timing
-        as_before = study_rig(
-            study, name, {"timing": "mean"} | (params.current.rigs.get(name) or {})
-        )
+    if earlier and "timing" not in earlier[0].manifest.departures:  # the preset's may have changed
+        timing = {"timing": earlier[0].manifest.latency_method}
+        as_before = study_rig(study, name, timing | params.rig_settings(name))
     rules = frozen_rules(freeze)
     alike = all(has_protocol(each, as_before, rules, params.seed) for each in earlier)
-    top_up = bool(earlier) and alike and _covered(output, earlier[0]) != freeze.id
+    stamp = read_stamp(study, "measure")
+    covers = {"freeze": freeze.id, "measured_by": [stamp.get("code"), stamp.get("libraries")]}
+    top_up = bool(earlier) and alike and _may_top_up(output, earlier[0], covers)
     rig = as_before if top_up else rig
     sitting = Sitting(top_up=top_up, earlier=earlier, order="next", git_commit=git_commit(study))
     campaign = open_campaign(
-        measure_freeze(freeze, rig, study.local_campaigns, params.seed, sitting=sitting)
+        measure_freeze(freeze, rig, local_folder(study), params.seed, sitting=sitting)
     )
     kept = campaign.id in [each.id for each in earlier]
     if not (kept or campaign.manifest.extends):
         retire(study, output)
         copy_campaign(study, campaign.folder, output)
-        return
-    if not kept:
+    elif not kept:
         copy_campaign(study, campaign.folder, output / TOP_UPS / campaign.id)
-    write_bytes(output / _COVERED, f"{freeze.id}\n".encode())
+    write_json(output / _COVERS, covers)
 
 
-def _covered(output: Path, first: Campaign) -> str | None:
-    note = output / _COVERED
-    return note.read_text().strip() if note.is_file() else first.manifest.freeze_id
+def _may_top_up(output: Path, first: Campaign, now: dict[str, Any]) -> bool:
+    """Only the freeze may have changed. If nothing has, the stage was forced."""
+    if not (output / _COVERS).is_file():  # measured before an upgrade, which keeps its trials
+        used, installed = first.manifest.software, versions(LIBRARIES.values())
+        return all(used[name] == installed[name] for name in used.keys() & installed.keys())
+    then = read_json(output / _COVERS)
+    return bool(then["measured_by"] == now["measured_by"] and then["freeze"] != now["freeze"])

@@ -1,9 +1,8 @@
 """params.yaml: composing every layer's settings, and checking the keys that refer to others."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 from ruamel.yaml import YAML
@@ -15,17 +14,27 @@ from opjoule.bench.settings import RigSettings, Validity
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Settings, Share
 from opjoule.datasets.settings import DataSettings
-from opjoule.models.settings import ConvertSettings, Count, FamilySettings, Seed, TrainSettings
-from opjoule.study.families import model_names
+from opjoule.models.training.recipe import Count, TrainSettings
+from opjoule.records.freeze import PRECISIONS, Precision
+from opjoule.study.families import FamilySettings, Seed, model_names
 from opjoule.study.layout import Study
-
-logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 DEFAULT_SEED = 2026
 
 # Names become parts of paths, commands and DVC's dotted keys.
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$")]
+
+
+class ConvertSettings(Settings):
+    calibration_examples: Annotated[Count, Field(le=300)] = 300
+    per_channel_dense: bool = True  # older TFLite Micro computes such layers wrongly
+    # hybrid is dynamic-range quantisation, and int16 has INT16 activations with INT8 weights.
+    extra_precisions: list[Literal["fp16", "hybrid", "int16"]] = Field(default=[])
+
+    @property
+    def precisions(self) -> tuple[Precision, ...]:
+        return (*PRECISIONS, *sorted(set(self.extra_precisions)))
 
 
 class QualityCriteria(Settings):
@@ -42,6 +51,7 @@ class Scale(Settings):
 
 class Params(Settings):
     format_version: int = Field(FORMAT_VERSION, ge=1, le=FORMAT_VERSION)
+    name: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")] = "opjoule"  # in MLflow
     scale: str
     seed: Seed
     workers: Count
@@ -51,6 +61,8 @@ class Params(Settings):
     convert: ConvertSettings
     waivers: dict[str, Annotated[str, StringConstraints(min_length=1)]]
     measure: list[str] = Field(min_length=1)
+    calibration_graphs: bool = True
+    boards: list[str] = Field(default=["esp32s3", "stm32l4r5-tflm", "pi4"])
     validity: Validity
     analysis: AnalysisSettings
     scales: dict[Name, Scale]
@@ -58,6 +70,11 @@ class Params(Settings):
     @property
     def current(self) -> Scale:
         return self.scales[self.scale]
+
+    def rig_settings(self, rig: str) -> dict[str, Any]:
+        """The changes to a rig's preset. Its own `calibration` wins over `calibration_graphs`."""
+        shared = {} if self.calibration_graphs else {"calibration": False}
+        return shared | (self.current.rigs.get(rig) or {})
 
     def architecture(self, family: str) -> str:
         """Trained files share none, whatever they are called."""
@@ -67,6 +84,11 @@ class Params(Settings):
     @classmethod
     def _bare_key_is_empty(cls, section: Any) -> Any:
         return {} if section is None else section
+
+    @field_validator("boards", mode="before")
+    @classmethod
+    def _one_board_or_none_is_a_list(cls, boards: Any) -> Any:
+        return [boards] if isinstance(boards, str) else boards or []
 
     @model_validator(mode="after")
     def _keys_refer_to_something(self) -> Self:
@@ -108,6 +130,12 @@ def load_params(study: Study) -> Params:
 
 def read_params(study: Study) -> Params:
     """Without the families' files, which a board that pulled only the freeze may lack."""
+    study.check_release()
+    return parse_params(study)
+
+
+def parse_params(study: Study) -> Params:
+    """The same, for a study of any release."""
     try:
         # YAML 1.2, as DVC reads it: in 1.1, `1e-3` is text and `no` is false.
         values = YAML(typ="safe", pure=True).load(study.params)
@@ -133,7 +161,8 @@ def read_params(study: Study) -> Params:
 
 def _check_models(study: Study, params: Params) -> None:
     """These take the families' files, since a folder of trained models gives their names."""
-    names = Counter(_model_names(study, params))
+    families = params.families.items()
+    names = Counter(model for name, each in families for model in model_names(study, name, each))
     try:
         if twice := [model for model, count in names.items() if count > 1]:
             raise ValueError(f"families: two models would be named {twice[0]}; rename one")
@@ -142,28 +171,10 @@ def _check_models(study: Study, params: Params) -> None:
         raise OpjouleError(f"Correct params.yaml and run again:\n  {error}") from error
 
 
-def _model_names(study: Study, params: Params) -> list[str]:
-    families = params.families.items()
-    return [model for name, family in families for model in model_names(study, name, family)]
-
-
 def study_rig(study: Study | None, name: str, flags: Mapping[str, Any]) -> RigSettings:
     """A rig's preset, changed by the study's params.yaml and then by flags."""
-    overrides = read_params(study).current.rigs.get(name) if study else None
-    return resolve_rig(name, overrides or {}, flags)
+    return resolve_rig(name, read_params(study).rig_settings(name) if study else {}, flags)
 
 
 def study_seed(study: Study | None) -> int:
     return read_params(study).seed if study else DEFAULT_SEED
-
-
-def require_listed(params: Params, kind: str, name: str) -> None:
-    listed = {"task": params.tasks, "family": list(params.families), "rig": params.measure}[kind]
-    if name not in listed:
-        raise OpjouleError(f"params.yaml has no {kind} {name!r}. It has {', '.join(listed)}.")
-
-
-def check_params(study: Study, params: Params) -> None:
-    """A stage of its own, so that a misspelt key is caught even where no other stage reads it."""
-    models = len(_model_names(study, params))
-    logger.info(f"{study.params.name}: scale {params.scale}, {models} models, seed {params.seed}")

@@ -5,69 +5,46 @@ import shutil
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from opjoule.common.errors import OpjouleError
 from opjoule.common.files import (
     json_bytes,
     read_json,
     sha256_file,
-    sha256_json,
     write_folder,
     write_json,
 )
 from opjoule.common.progress import Progress
-from opjoule.models.checkpoint import Training
-from opjoule.models.settings import Recipe
-from opjoule.models.startup import import_tensorflow
-from opjoule.study.corpus import Member, members, task_definition
-from opjoule.study.fingerprints import TRAINING_CODE, code_fingerprint, data_fingerprint
-from opjoule.study.layout import PACKAGE, Study
+from opjoule.models.training.checkpoint import Training
+from opjoule.models.training.recipe import Recipe
+from opjoule.study.corpus import Member, members
+from opjoule.study.keys import training_data, training_key
+from opjoule.study.layout import Study
 from opjoule.study.params import Params
 from opjoule.study.workers import attempt_jobs, refuse_failures
 
 logger = logging.getLogger(__name__)
 
-TRAINING_SPLITS = ("fit", "validation")
 _TIMING = "timing.json"
 
 
-def find_trainings(
-    study: Study, corpus: Sequence[Member], package: Path = PACKAGE
-) -> dict[Member, Training]:
-    """Each model's folder in .work/, named by its settings, data and code."""
-    code = cache(partial(code_fingerprint, package=package))
-    data = {}
-    for name in {member.task for member in corpus}:
-        files = data_fingerprint(study.splits(name), *TRAINING_SPLITS)
-        task = task_definition(study, name)
-        data[name] = [files, task.input_shape, task.classes]
-
-    def folder(recipe: Recipe) -> Path:
-        settings = asdict(recipe) | {"train": recipe.train.model_dump()}
-        settings |= {"source": code(recipe.source), "file": None}
-        key = sha256_json([settings, data[recipe.task], code(TRAINING_CODE)])[:16]
-        return study.work / "training" / f"{recipe.name}-{key}"
-
-    return {member: Training(folder(member.recipe)) for member in corpus}
+def find_trainings(study: Study, corpus: Sequence[Member]) -> dict[Member, Training]:
+    """Each model's folder in .work/, named by its key."""
+    data = {task: training_data(study.splits(task)) for task in {each.task for each in corpus}}
+    keys = {member: training_key(member.recipe, data[member.task]) for member in corpus}
+    return {member: Training(study.work / "training" / key) for member, key in keys.items()}
 
 
 def corpus_trainings(study: Study, params: Params) -> dict[Member, Training]:
-    """For training outside DVC, which is wasted unless the stages would run the same code."""
-    corpus = members(study, params)
-    trainings = find_trainings(study, corpus)
-    if trainings != find_trainings(study, corpus, study.package):
-        raise OpjouleError(
-            "The study's training code differs from the installed opjoule's. Run its own: "
-            "`make install`, then `.venv/bin/opjoule train`."
-        )
-    _adopt_checkpoints(study, trainings)
+    """Pulled checkpoints are finished work too. Training them again elsewhere gives other bytes."""
+    trainings = find_trainings(study, members(study, params))
+    for member, training in unfinished(study, trainings).items():
+        adopt_checkpoint(study, member, training.folder.name, training)
     return trainings
 
 
@@ -100,8 +77,7 @@ def train_here(study: Study, trainings: dict[Member, Training], workers: int) ->
 
 
 def train_job(recipe: Recipe, splits: Path, training: Training) -> None:
-    import_tensorflow()  # by workers alone
-    from opjoule.models.training import train
+    from opjoule.models.training.loop import train  # TensorFlow, in workers alone
 
     training.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(training.folder / "lock"):  # queued experiments may share a model
@@ -113,13 +89,11 @@ def train_job(recipe: Recipe, splits: Path, training: Training) -> None:
             write_json(training.folder / _TIMING, timing | own)
 
 
-def train_corpus(study: Study, params: Params, only: str | None = None) -> None:
+def train_corpus(study: Study, params: Params) -> None:
     """One stage for all families, so that each worker imports TensorFlow once and none idles."""
-    corpus = [member for member in members(study, params) if only in (None, member.family)]
-    trainings = find_trainings(study, corpus)
-    _adopt_checkpoints(study, trainings)
+    trainings = corpus_trainings(study, params)
     families = defaultdict(list)
-    for member in corpus:
+    for member in trainings:
         families[member.family].append(member)
     pending = unfinished(study, trainings)
     for family, own in families.items():
@@ -151,28 +125,15 @@ def training_record(member: Member, training: Training) -> dict[str, Any]:
     }
 
 
-def finished_weights(study: Study, member: Member, training: Training) -> Path | None:
-    """From the stage's output if that is this very training's, or else from .work/."""
+def adopt_checkpoint(study: Study, member: Member, key: str, target: Training) -> None:
+    """Fill `target` with what was trained under `key`, if the stage's output or .work/ has it."""
     path = study.training_record(member.family, member.name)
     weights = study.weights(member.family, member.name)
-    if path.exists() and weights.exists():
-        record = read_json(path)
-        if (record["key"], record["sha256"]) == (training.folder.name, sha256_file(weights)):
-            return weights
-    return training.weights if training.weights.exists() else None
-
-
-def adopt_checkpoint(study: Study, member: Member, finished: Training, target: Training) -> None:
-    if weights := finished_weights(study, member, finished):
-        record = study.training_record(member.family, member.name)
-        history = finished.history if weights == finished.weights else read_json(record)["history"]
-        target.adopt(history, weights.read_bytes())
-
-
-def _adopt_checkpoints(study: Study, trainings: dict[Member, Training]) -> None:
-    """Pulled checkpoints are finished work too. Training them again elsewhere gives other bytes."""
-    for member, training in unfinished(study, trainings).items():
-        adopt_checkpoint(study, member, training, training)
+    record = read_json(path) if path.exists() and weights.exists() else None
+    if record and (record["key"], record["sha256"]) == (key, sha256_file(weights)):
+        target.adopt(record["history"], weights.read_bytes())
+    elif (finished := Training(target.folder.with_name(key))).weights.exists():
+        target.adopt(finished.history, finished.weights.read_bytes())
 
 
 def _write_times(study: Study, trainings: dict[Member, Training]) -> None:
@@ -191,6 +152,3 @@ def _drop_removed_families(study: Study, params: Params) -> None:
     for folder in study.checkpoints.iterdir():
         if folder.is_dir() and folder.name not in built:
             shutil.rmtree(folder)
-    for stamp in study.watched.glob("*.json"):
-        if stamp.stem not in params.families:
-            stamp.unlink()

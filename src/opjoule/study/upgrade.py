@@ -1,153 +1,300 @@
 """Bringing a study up to the installed release, with its owner's edits and its finished work.
 
-Which checkpoints are valid can be told only from the old source, so that is saved first. Every
-later step can be repeated, and a second run finishes one that a conflict or a kill has stopped.
+A study of 0.1 or 0.2 holds a copy of the program. Its upgrade has three steps, and a second run
+finishes one that was killed:
+
+1. The old program says which checkpoints are valid, and they are copied to their new keys in
+   .work/. Nothing else changes.
+2. One rename takes the old program out of src/.
+3. The families are written, the files that the study was given are renewed or removed, and the old
+   program is deleted. Each of these can be repeated.
 """
 
+import json
+import os
 import re
 import shutil
-from collections.abc import Container
-from dataclasses import asdict, dataclass, replace
-from functools import cache
-from importlib.metadata import distributions, version
-from itertools import islice
+import subprocess
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import distributions
+from itertools import count, islice
 from pathlib import Path
-from typing import Any
 
-from opjoule import __version__
+from filelock import FileLock, Timeout
+
 from opjoule.common.errors import OpjouleError
-from opjoule.common.files import read_json, replacing, sha256_json, write_bytes, write_json
-from opjoule.records.lock import held
-from opjoule.study.carry_over import Keys, carry_over, valid_work
+from opjoule.common.files import read_json, write_bytes, write_json
+from opjoule.study.campaigns import local_folder
+from opjoule.study.convert import adopt_artifacts, find_exports
 from opjoule.study.corpus import members
-from opjoule.study.fingerprints import data_fingerprint
-from opjoule.study.given import (
-    FIRST_RECORD,
-    RECORD,
-    SOURCE,
+from opjoule.study.init import (
     Files,
-    holds,
-    packed_record,
-    read_record,
+    link_environment,
+    pipeline_files,
+    release_record,
+    study_params,
+    text_hash,
 )
-from opjoule.study.init import release_files
-from opjoule.study.layout import PACKAGE, Study
-from opjoule.study.merging import Fate, Step, has_conflict, plan_merge
-from opjoule.study.params import Params, load_params
-from opjoule.study.train import TRAINING_SPLITS
+from opjoule.study.layout import PACKAGE, RELEASE, SHIPPED_FAMILIES, SOURCE, Study
+from opjoule.study.params import Params, parse_params
+from opjoule.study.syntax import family_imports, versions
+from opjoule.study.train import adopt_checkpoint, find_trainings
+
+SET_ASIDE = "set-aside"
+_OLD = ".opjoule"  # 0.2 kept given.zip there, and an upgrade under way its journal and old program
+_MODELS = f"{SOURCE}/models"
+_OWN_LINES = (".gitignore", ".dvcignore")  # lists, to which the release's lines are added
+# Run by the old program: the keys under which it takes each model as trained and as converted.
+_OLD_KEYS = """
+import json, pathlib
+from opjoule import __version__
+from opjoule.pipeline.layout import Study
+from opjoule.pipeline.params import load_params
+study = Study(pathlib.Path.cwd())
+params, keys = load_params(study), {}
+if __version__ == "0.1.0":
+    from opjoule.pipeline.convert import _result_folders
+    from opjoule.pipeline.corpus import members
+    from opjoule.pipeline.train import find_trainings
+    for model in members(study, params):
+        family = params.families[model.family].model_copy(update={"widths": [model.recipe.width]})
+        alone = {"families": {model.family: family}, "tasks": [family.task]}
+        if study.weights(model.family, model.name).exists():
+            (converted,) = _result_folders(study, params.model_copy(update=alone)).values()
+            keys[model.name] = [find_trainings(study, [model])[model].folder.name, converted.name]
+else:
+    from opjoule.pipeline.carry_over import valid_work
+    keys = {name: [k.training, k.conversion] for name, k in valid_work(study, params).items()}
+print(json.dumps(keys))
+"""
 
 
 @dataclass(frozen=True)
 class Upgrade:
-    steps: list[Step]  # of this run
-    originals: Path  # a folder with each merged file as it was
-    conflicts: list[str]  # the files that still hold markers. Until none does, it is unfinished
-    carried: list[str] | None  # the models that keep their checkpoints; None if it never came to it
+    changed: bool  # false for a study that was at this release already
+    families: list[str]  # the files that now hold its families, their blocks and their helpers
+    set_aside: dict[str, str]  # each edited file that no longer runs, and where it is now
+    carried: int | None  # the models that keep their checkpoints; None where no key changed form
 
 
 def upgrade_study(study: Study) -> Upgrade:
-    if study.package.samefile(PACKAGE):
+    study.work.mkdir(exist_ok=True)
+    try:
+        with FileLock(study.work / "upgrade.lock", timeout=0):
+            return _upgrade(study)
+    except Timeout:
+        raise OpjouleError("Another `opjoule upgrade` is at work on this study.") from None
+
+
+def _upgrade(study: Study) -> Upgrade:
+    root, old, release = study.root, study.root / _OLD, study.release
+    journal, new = old / "upgrade.json", pipeline_files()
+    if study.holds_old_program:
+        given = _given_by_old_release(study)
+        carried = _carry_over(study, _family_files(study, root, given))
+        shutil.rmtree(old / "src", ignore_errors=True)  # left by an upgrade that Git has undone
+        write_json(journal, {"given": given, "carried": carried})
+        (old / "src").mkdir()
+        (root / SOURCE).rename(old / SOURCE)
+    if journal.exists():
+        given, carried = read_json(journal)["given"], read_json(journal)["carried"]
+        families = _family_files(study, old, given)
+        for name, content in families.items():
+            write_bytes(root / name, content)
+        write_bytes(study.params, study_params(study.params.read_bytes(), root))
+        aside = {
+            name: _set_aside(root, name, content)
+            for name, content in _edited(old, given).items()
+            if not _family_path(name, given)
+        }
+    elif release:
+        given, carried, families, aside = release.given, None, {}, {}
+    else:
         raise OpjouleError(
-            "This command runs the study's own copy of the source, so it has nothing newer to "
-            "give. Install the new release in another environment, and run its `opjoule upgrade`."
+            f"This folder has no {RELEASE}. A clone of opjoule has none, and takes `git pull`. "
+            "In a study, restore it from Git."
         )
-    if not shutil.which("git"):
-        raise OpjouleError("Merging your edits needs git, which is not installed. Install it.")
-    folder = study.work / "upgrade"
-    folder.mkdir(parents=True, exist_ok=True)
-    with held(folder / "lock", "Another `opjoule upgrade` is at work on this study."):
-        return _upgrade(study, folder / "unfinished.json", folder / "originals")
+
+    record = release_record(new)
+    changed = journal.exists() or text_hash((root / RELEASE).read_bytes()) != text_hash(record)
+    if changed:
+        aside |= _renew(root, given, new)
+        write_bytes(root / RELEASE, record)
+    link_environment(root)
+    local_folder(study)
+    journal.unlink(missing_ok=True)
+    shutil.rmtree(old, ignore_errors=True)
+    with suppress(OSError):
+        (root / "src").rmdir()
+    return Upgrade(changed, sorted(families), aside, carried)
 
 
-def _upgrade(study: Study, unfinished: Path, originals: Path) -> Upgrade:
-    given, release = _given(study, unfinished.exists()), release_files()
-    steps = []
-    if given != release:
-        steps = plan_merge(study.root, given, release)
-        # After a kill the source is half new, and only the earlier run could tell what is valid.
-        if not (unfinished.exists() and _is_half_new(study, given, release)):
-            write_json(unfinished, _finished_work(study))
-        for step in steps:
-            _apply(study, step, originals)
-        write_bytes(study.root / RECORD, packed_record(release))
-
-    paths = {name: study.root / name for name in release}
-    conflicts = [name for name, p in paths.items() if p.is_file() and has_conflict(p.read_bytes())]
-    carried = None
-    if unfinished.exists() and not any(name.startswith(SOURCE) for name in conflicts):
-        carried = _carry_over(study, read_json(unfinished))
-        unfinished.unlink()
-    return Upgrade(steps, originals, conflicts, carried)
-
-
-def _given(study: Study, under_way: bool) -> Files:
-    given, record = read_record(FIRST_RECORD), study.root / RECORD
-    telling = (f"{SOURCE}/__init__.py", f"{SOURCE}/pipeline/init.py")
-    # `git reset --hard` undoes a first upgrade, but leaves its new files, the record among them.
-    if not any(holds(study.root / name, given[name]) for name in telling):
-        if record.exists():
-            given = read_record(record)
-        elif (study.package / "pipeline/given.py").exists() and not under_way:
-            raise OpjouleError(
-                f"This study has no {RECORD}, which tells your edits from the files that it was "
-                "given. Restore it from Git. A clone of opjoule has none, and takes `git pull`."
-            )
-    stated = re.search(rb'__version__ = "(.*)"', given.get(f"{SOURCE}/__init__.py", b""))
-    if stated and _numbers(theirs := stated[1].decode()) > _numbers(__version__):
+def _given_by_old_release(study: Study) -> dict[str, str]:
+    """A hash of each file that the study was given, which tells those that its owner edited."""
+    if (study.root / SOURCE).samefile(PACKAGE):
+        raise OpjouleError("This command runs the study's own copy of the program.")
+    if not (study.root / SOURCE / "pipeline/given.py").exists():  # 0.1.0 left no record
+        return dict(read_json(Path(__file__).with_name("given-0.1.0.json")))
+    record = study.root / _OLD / "given.zip"
+    try:
+        with zipfile.ZipFile(record) as archive:
+            given = {name: text_hash(archive.read(name)) for name in archive.namelist()}
+    except (OSError, zipfile.BadZipFile, zlib.error) as error:
         raise OpjouleError(
-            f"The study is at version {theirs}, and this command is only {__version__}. "
-            "Upgrade the command, or run the study's own: `make install`, then .venv/bin/opjoule."
-        )
+            f"{record} tells your edits from the files that the study was given, and cannot be "
+            f"read ({error}). Restore it from Git. A clone of opjoule takes `git pull` instead."
+        ) from error
     return given
 
 
-def _is_half_new(study: Study, given: Files, release: Files) -> bool:
-    changed = (name for name in given.keys() & release.keys() if given[name] != release[name])
-    return any(holds(study.root / name, release[name]) for name in changed)
+def _edited(top: Path, given: Mapping[str, str]) -> Files:
+    """The files of the old program under `top` that its owner changed or added."""
+    return {n: c for n, c in _read(top, SOURCE).items() if text_hash(c) != given.get(n)}
 
 
-def _numbers(text: str) -> list[int]:
-    return [int(part) for part in re.findall(r"\d+", text)[:3]]
+def _read(top: Path, folder: str) -> Files:
+    paths = (path for path in sorted((top / folder).rglob("*")) if path.is_file())
+    kept = (path for path in paths if "__pycache__" not in path.parts)
+    return {path.relative_to(top).as_posix(): path.read_bytes() for path in kept}
 
 
-def _apply(study: Study, step: Step, originals: Path) -> None:
-    path = study.root / step.name
-    if step.fate in (Fate.MERGED, Fate.CONFLICT) and path.read_bytes() != step.content:
-        write_bytes(originals / step.name, path.read_bytes())
-    if step.content is not None:
-        with replacing(path) as scratch:
-            scratch.write_bytes(step.content)
-            if path.exists():
-                shutil.copymode(path, scratch)
-    elif step.fate is Fate.REPLACED:
-        path.unlink()
+def _family_path(name: str, given: Mapping[str, str]) -> str | None:
+    """Where a file of the old program goes if it is a family, the blocks, or a helper of those."""
+    if name.startswith(f"{SHIPPED_FAMILIES}/"):
+        return f"families/{name.removeprefix(f'{SHIPPED_FAMILIES}/')}"
+    if name == f"{_MODELS}/blocks.py" or (name.startswith(f"{_MODELS}/") and name not in given):
+        return f"families/{name.removeprefix(f'{_MODELS}/')}"
+    return None
 
 
-def _finished_work(study: Study) -> dict[str, Any]:
+def _family_files(study: Study, top: Path, given: Mapping[str, str]) -> Files:
+    """The families' code as it will be, from the old program under `top` and the study's files.
+
+    If blocks.py was edited or has helpers beside it, the study keeps its own, and imports follow.
+    """
+    root, edited = study.root, _edited(top, given)
+    own_blocks = any(
+        _family_path(name, given) and not name.startswith(SHIPPED_FAMILIES) for name in edited
+    )
+    named = [family.file for family in parse_params(study).families.values()]
+    files: Files = {}
+    for name, content in _read(top, _MODELS).items():
+        is_family = name.startswith(SHIPPED_FAMILIES)
+        if not (target := _family_path(name, given)) or not (is_family or own_blocks):
+            continue
+        if name.endswith("/__init__.py") and name not in edited:
+            continue
+        moved = _with_new_imports(content, own_blocks, was_family=is_family)
+        there = root / target
+        taken = files.get(target) or (there.read_bytes() if there.exists() else moved)
+        if taken == moved:
+            files[target] = moved
+        elif name in edited or not is_family or name in map(os.path.normpath, named):
+            raise OpjouleError(
+                f"{name} would become {target}, and the study has another file of that name. "
+                "Rename one of them, and run `opjoule upgrade` again."
+            )
+    for path in _own_code(study, named):
+        content = path.read_bytes()
+        if (moved := _with_new_imports(content, own_blocks, was_family=False)) != content:
+            files[path.relative_to(root).as_posix()] = moved
+    return files
+
+
+def _own_code(study: Study, named: list[str]) -> Iterator[Path]:
+    """The families that lie in the study but outside the old program, with their helpers."""
+    for path in (Path(os.path.normpath(study.root / file)) for file in named):
+        if path.suffix == ".py" and path.is_file():
+            for file in family_imports(path, study.import_folders(path)).files:
+                program = file.is_relative_to(study.root / SOURCE) or file.is_relative_to(PACKAGE)
+                if file.is_relative_to(study.root) and not program:
+                    yield file
+
+
+def _with_new_imports(source: bytes, own_blocks: bool, was_family: bool) -> bytes:
+    source = re.sub(rb"\bopjoule\.models\.families\b", b"families", source)
+    if own_blocks:
+        source = re.sub(rb"\bopjoule\.models\b", b"families", source)
+    if was_family:  # its parent package was opjoule.models
+        parent = b"families" if own_blocks else b"opjoule.models"
+        source = re.sub(rb"\bfrom \.\.(?=\w)", b"from %s." % parent, source)
+        source = re.sub(rb"\bfrom \.\. ", b"from %s " % parent, source)
+    return source
+
+
+def _carry_over(study: Study, families: Files) -> int:
+    """Copy valid checkpoints and their artifacts to their new keys in .work/, and count them."""
     lock = study.root / "dvc.lock"
-    trained = lock.exists() and b"artifacts/checkpoints" in lock.read_bytes()
-    if trained and not (study.checkpoints.is_dir() and (study.artifacts / "splits").is_dir()):
-        raise OpjouleError(
-            "This clone lacks the study's checkpoints or splits, so an upgrade could not keep "
-            "them. Run `dvc pull` first. To train everything anew instead, delete dvc.lock."
-        )
-    params = load_params(study)
-    valid = valid_work(study, params) if (study.artifacts / "splits").is_dir() else {}
-    if trained and not valid:
+    if not (study.artifacts / "splits").is_dir() or not study.checkpoints.is_dir():
+        if lock.exists() and b"artifacts/checkpoints" in lock.read_bytes():
+            raise OpjouleError(
+                "This clone lacks the study's checkpoints or splits, so an upgrade could not keep "
+                "them. Run `dvc pull` first. To train everything anew instead, delete dvc.lock."
+            )
+        return 0
+    keys, params = _old_keys(study), parse_params(study)
+    with tempfile.TemporaryDirectory(dir=study.work) as scratch:
+        corpus = members(*_as_upgraded(study, params, families, Path(scratch)))
+    trainings = find_trainings(study, [member for member in corpus if member.name in keys])
+    for member, training in trainings.items():
+        if not training.weights.exists():
+            adopt_checkpoint(study, member, keys[member.name][0], training)
+    weights = {m: [each.weights] for m, each in trainings.items() if each.weights.exists()}
+    if lock.exists() and not weights:
         _refuse_other_libraries(study)
-    inputs = _inputs(study, params, valid)
-    return {model: {"keys": asdict(keys), "inputs": inputs[model]} for model, keys in valid.items()}
+    for model, export in find_exports(study, params, weights).items():  # type: ignore[arg-type]
+        if not export.out.exists():
+            adopt_artifacts(study, model.name, keys[model.name][1], export.out)
+    return len(weights)
+
+
+def _old_keys(study: Study) -> dict[str, list[str]]:
+    done = subprocess.run(
+        [sys.executable, "-B", "-P", "-c", _OLD_KEYS],
+        cwd=study.root,
+        env=os.environ | {"PYTHONPATH": "src"},
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        cause = "".join(done.stderr.strip().splitlines()[-1:])
+        raise OpjouleError(
+            f"The study's own program could not say which checkpoints are valid ({cause}). Nothing "
+            "was changed. Mend that, so that `dvc repro train` works, and upgrade again."
+        )
+    return dict(json.loads(done.stdout.splitlines()[-1]))
+
+
+def _as_upgraded(study: Study, params: Params, families: Files, root: Path) -> tuple[Study, Params]:
+    """A stand-in for the study under `root`, with the built families' code as it will be."""
+    built = {name: family for name, family in params.families.items() if not family.pretrained}
+    own = _own_code(study, [family.file for family in built.values()])
+    files = {path.relative_to(study.root).as_posix(): path.read_bytes() for path in own}
+    for name, content in (files | families).items():
+        write_bytes(root / name, content)
+    for name, family in built.items():
+        path = Path(os.path.normpath(study.root / family.file))
+        inside = path.is_relative_to(study.root)
+        file = path.relative_to(study.root) if inside else path
+        built[name] = family.model_copy(update={"file": str(file)})
+    return Study(root), params.model_copy(update={"families": built})
 
 
 def _refuse_other_libraries(study: Study) -> None:
     """Keys hold the libraries' versions, so under other ones every checkpoint looks stale."""
-    environments = (study.root / ".venv", (study.root / ".bin").resolve().parent)  # as in stage.sh
+    environments = (study.root / ".venv", (study.root / ".bin").resolve().parent)
     folders = [str(path) for each in environments for path in each.glob("lib/*/site-packages")]
     pins = [
         f"{name}=={used.version}"
-        for name in ("tensorflow", "keras", "ai-edge-litert")
+        for name, installed in versions(["tensorflow", "keras", "ai-edge-litert"]).items()
         for used in islice(distributions(name=name, path=folders), 1)
-        if used.version != version(name)
+        if used.version != installed
     ]
     if pins:
         raise OpjouleError(
@@ -157,34 +304,35 @@ def _refuse_other_libraries(study: Study) -> None:
         )
 
 
-def _carry_over(study: Study, work: dict[str, Any]) -> list[str]:
-    """Not what depends on settings, data or a family that changed while a conflict was open."""
-    if not work:
-        return []
-    params, valid = load_params(study), {}
-    for model, now in _inputs(study, params, work).items():
-        then, keys = work[model]["inputs"], Keys(**work[model]["keys"])
-        if now["training"] == then["training"]:
-            valid[model] = keys if now == then else replace(keys, conversion="")
-    try:
-        return carry_over(study, params, valid)
-    except SyntaxError as error:
-        raise OpjouleError(
-            f"{error.filename} is no longer valid Python (line {error.lineno}: {error.msg}). "
-            "Correct it, and run `opjoule upgrade` again to keep the checkpoints."
-        ) from error
+def _renew(root: Path, given: Mapping[str, str], new: Files) -> dict[str, str]:
+    """Replace or remove what the study was given. Return the edited files that were set aside."""
+    aside = {}
+    for name in sorted({*given, *new} - {"params.yaml"}):
+        path, wanted = root / name, new.get(name)
+        if name.startswith(SOURCE) or not path.resolve().is_relative_to(root.resolve()):
+            continue
+        content = path.read_bytes() if path.is_file() else None
+        unedited = (given.get(name), wanted and text_hash(wanted))
+        if content is not None and text_hash(content) not in unedited and name != "data.dvc":
+            if name == "README.md":
+                continue
+            if wanted and path.name in _OWN_LINES:
+                lines = dict.fromkeys([*content.splitlines(), *wanted.splitlines()])
+                wanted = b"\n".join([*lines, b""])
+            else:
+                aside[name] = _set_aside(root, name, content)
+        if wanted:
+            write_bytes(path, wanted)
+        else:
+            path.unlink(missing_ok=True)
+            with suppress(OSError):  # it stops at the first folder that holds anything
+                os.removedirs(path.parent)
+    return aside
 
 
-def _inputs(study: Study, params: Params, models: Container[str]) -> dict[str, dict[str, str]]:
-    """By model, hashes of all that its training and conversion depend on, but opjoule's code."""
-    data = cache(lambda task, *splits: data_fingerprint(study.splits(task), *splits))
-    return {
-        m.name: {
-            "training": sha256_json([repr(m.recipe), data(m.task, *TRAINING_SPLITS)]),
-            "conversion": sha256_json(
-                [repr(params.convert), params.families[m.family].inputs, data(m.task, "test")]
-            ),
-        }
-        for m in members(study, params)
-        if m.name in models
-    }
+def _set_aside(root: Path, name: str, content: bytes) -> str:
+    """Never over another file, such as one from an earlier upgrade."""
+    places = (f"{SET_ASIDE}/{name}{f'.{n}' if n else ''}" for n in count())
+    free = (p for p in places if not (root / p).exists() or (root / p).read_bytes() == content)
+    write_bytes(root / (place := next(free)), content)
+    return place

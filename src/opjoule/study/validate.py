@@ -14,12 +14,12 @@ import pandas as pd
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import read_json, sha256_file, sha256_json
 from opjoule.common.tables import write_table
+from opjoule.models.validation import Validation, validate_artifact, write_tflm_reference
 from opjoule.records.freeze import Artifact, linked_edit_advice
-from opjoule.study.checks import Validation, validate_artifact, write_tflm_reference
 from opjoule.study.corpus import artifacts, task_definition
-from opjoule.study.fingerprints import code_fingerprint
 from opjoule.study.layout import Study
 from opjoule.study.params import Params
+from opjoule.study.syntax import program_imports
 from opjoule.study.workers import attempt_jobs, counting
 
 logger = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ def _tflm_references(study: Study, corpus: list[Artifact]) -> dict[Artifact, Pat
             "tflite-micro is not installed, so the freeze will hold no outputs to check a board by"
         )
         return {}
-    code = code_fingerprint("from opjoule.bench.targets.tflm import tflm_outputs")
+    code = program_imports("models/validation.py").digest
     shared, kept = [version("tflite-micro"), code], {}
     for artifact in corpus:
         if artifact.precision == "int8":

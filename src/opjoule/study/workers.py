@@ -1,5 +1,7 @@
 """Jobs in worker processes, where a crash in native code names its job and spares the others."""
 
+import gc
+import os
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -12,8 +14,19 @@ from opjoule.common.worker import Worker, WorkerDied
 
 Result = TypeVar("Result")
 
+_OBJECTS_PER_COLLECTION = 200_000
+
 
 class _Jobs:
+    """What lives in a worker's process."""
+
+    def __init__(self) -> None:
+        # The converter needs TensorFlow's graphs, whichever backend the user's keras.json prefers.
+        os.environ["KERAS_BACKEND"] = "tensorflow"
+        # Importing TensorFlow and tracing make millions of objects that stay, and scanning them
+        # as often as Python does by default takes a fifth of the time.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+
     def run(self, job: Callable[[], Result]) -> Result:
         return job()
 

@@ -15,32 +15,32 @@ from opjoule.common.files import read_json, sha256_file, write_bytes, write_json
 from opjoule.datasets.banks import calibration_inputs
 from opjoule.datasets.quality import score
 from opjoule.datasets.splits import Split, load_split
-from opjoule.models.settings import ConvertSettings, Recipe
-from opjoule.models.startup import import_tensorflow
+from opjoule.models.training.recipe import Recipe
 
-SCORES = "scores.json"  # written last, so it says what the folder holds
+SCORES = "scores.json"  # written last
 
 
 @dataclass(frozen=True)
 class Export:
-    """Each method adds the artifacts that `out` lacks, and leaves the others' bytes alone."""
+    """Each method adds the artifacts and scores that `out` lacks, and changes no artifact."""
 
     splits: Path
     out: Path
-    settings: ConvertSettings
+    precisions: Sequence[str] = ("fp32", "int8")
+    calibration_examples: int = 300
+    per_channel_dense: bool = True
     scaling: str = "standardised"
+    scoring_key: str = ""  # scores that were made under another are made again
 
     def built(self, recipe: Recipe, weights: Path) -> None:
-        import_tensorflow()  # by workers alone
-        from opjoule.models.network import build_network
+        from opjoule.models.training.network import build_network  # TensorFlow, in workers alone
 
         network = build_network(recipe, self._split("fit").definition)
         network.load_weights(weights)
         self._convert(network, weights, recipe.seed)
 
     def keras(self, file: Path, seed: int, threads: int) -> None:
-        import_tensorflow()
-        from opjoule.models.network import load_network
+        from opjoule.models.conversion import load_network
 
         self._convert(load_network(file, self._split("fit").definition, threads), file, seed)
 
@@ -48,39 +48,49 @@ class Export:
         """Files by their precisions, taken as they are."""
         self._add({precision: file.read_bytes() for precision, file in files.items()}, {}, {})
 
+    def artifact(self, precision: str) -> Path:
+        return self.out / f"{precision}.tflite"
+
+    @property
+    def unconverted(self) -> list[str]:
+        return [each for each in self.precisions if not self.artifact(each).exists()]
+
+    @property
+    def unscored(self) -> list[str]:
+        scores = self._scored()["scores"]
+        return [each for each in self.precisions if each in self.unconverted or each not in scores]
+
     def _convert(self, network: Callable[[Any], Any], checkpoint: Path, seed: int) -> None:
         from opjoule.models.conversion import convert
 
-        count = self.settings.calibration_examples
-        calibration = calibration_inputs(self._split("fit"), seed, count)
-        lacking = [each for each in self.settings.precisions if each not in exported(self.out)]
-        contents = convert(network, calibration, self.settings, lacking)
+        calibration = calibration_inputs(self._split("fit"), seed, self.calibration_examples)
+        contents = convert(network, calibration, self.unconverted, self.per_channel_dense)
         test = self._split("test")
         scores = {"checkpoint": score(test.task, test, lambda x: np.asarray(network(x)))}
         self._add(contents, scores, {"checkpoint": sha256_file(checkpoint)})
 
     def _add(
-        self, contents: Mapping[Any, bytes], scores: dict[str, Any], hashes: dict[str, str]
+        self, contents: Mapping[str, bytes], scores: dict[str, Any], hashes: dict[str, str]
     ) -> None:
-        test = self._split("test")
+        test, scored, unscored = self._split("test"), self._scored(), self.unscored
         for precision, content in contents.items():
-            path = self.out / f"{precision}.tflite"
-            write_bytes(path, content)
+            write_bytes(self.artifact(precision), content)
+        for precision in unscored:
+            path = self.artifact(precision)
             hashes[precision] = sha256_file(path)
-            scores[precision] = score(test.task, test, partial(_predict, _interpreter(content)))
-        if exported(self.out):
-            earlier = read_json(self.out / SCORES)
-            hashes, scores = hashes | earlier["sha256"], scores | earlier["scores"]
-        write_json(self.out / SCORES, {"key": self.out.name, "sha256": hashes, "scores": scores})
+            predict = partial(_predict, _interpreter(path.read_bytes()))
+            scores[precision] = score(test.task, test, predict)
+        keys = {"key": self.out.name, "scoring_key": self.scoring_key}
+        results = {"sha256": scored["sha256"] | hashes, "scores": scored["scores"] | scores}
+        write_json(self.out / SCORES, keys | results)
+
+    def _scored(self) -> dict[str, Any]:
+        scored = read_json(self.out / SCORES) if (self.out / SCORES).exists() else {}
+        current = scored.get("scoring_key") == self.scoring_key
+        return scored if current else {"sha256": {}, "scores": {}}
 
     def _split(self, name: str) -> Split:
         return load_split(self.splits, name, self.scaling)
-
-
-def exported(folder: Path) -> Sequence[str]:
-    """The precisions that are finished there."""
-    scores = read_json(folder / SCORES)["scores"] if (folder / SCORES).exists() else {}
-    return [stage for stage in scores if stage != "checkpoint"]
 
 
 def _interpreter(content: bytes) -> Interpreter:

@@ -12,10 +12,9 @@ import numpy as np
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import replacing
 from opjoule.datasets.splits import Split, load_split
-from opjoule.models.adam import FusedAdam
-from opjoule.models.checkpoint import Epoch, Training, best_epoch
-from opjoule.models.network import build_network
-from opjoule.models.settings import Recipe
+from opjoule.models.training.checkpoint import Epoch, Training, best_epoch
+from opjoule.models.training.network import build_network
+from opjoule.models.training.recipe import Recipe
 
 
 def train(recipe: Recipe, splits: Path, training: Training) -> None:
@@ -50,7 +49,7 @@ def train(recipe: Recipe, splits: Path, training: Training) -> None:
 def _compiled(recipe: Recipe, fit: Split, steps: int) -> keras.Model:
     schedule = keras.optimizers.schedules.CosineDecay(recipe.train.learning_rate, steps)
     network = build_network(recipe, fit.definition)
-    network.compile(FusedAdam(schedule), _loss(network, fit), jit_compile=False)
+    network.compile(keras.optimizers.Adam(schedule), _loss(network, fit), jit_compile=False)
     network.optimizer.build(network.trainable_variables)  # so that its state can be loaded
     return network
 
