@@ -1,107 +1,146 @@
 """Finds the cost model that a board's name, a saved file, a campaign or a table stands for."""
 
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Mapping, Sequence
+from math import inf
+from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
-from opjoule.api.results import AnyPath, Model, several, source_of
+from opjoule.api.inputs import AnyModel, model_file
 from opjoule.common.errors import OpjouleError
-from opjoule.costs.boards import shipped_board
+from opjoule.common.text import printable
 from opjoule.costs.model import CostModel
-from opjoule.costs.saved import load
-from opjoule.graph.profile import profile_file
+from opjoule.costs.prediction import GROSS_ENERGY, LATENCY, Result
+from opjoule.costs.saved import load, shipped_board
+from opjoule.graph.file import ModelFile
+from opjoule.graph.profile import LoadedModel, load_model
+from opjoule.tabular.units import parse_quantity
 
-if TYPE_CHECKING:
-    from opjoule.costs.from_evidence import Direct
+Source = str | os.PathLike[str] | CostModel
+# A number is in joules. Text carries its unit, as in "182ms" or "3.9mJ".
+ScaleBy = Mapping[AnyModel, float | str] | Sequence[tuple[AnyModel, float | str]]
+_Stamps = dict[Path, tuple[int, int, int] | None]
 
-Source = AnyPath | CostModel
-ScaleBy = Mapping[Model, float] | Sequence[tuple[Model, float]]
-_RECORDS = ("campaign.json", "trials.csv")
-
-
-class Basis(NamedTuple):
-    model: CostModel
-    direct: "dict[str, Direct]"  # the files that were themselves measured, by SHA-256
-    label: str | None = None  # of the user's own campaigns or tables
-
-    def priced(self) -> CostModel:
-        """The cost model, for a caller that cannot do without costs."""
-        if self.model.costs or self.label is None:
-            return self.model
-        from opjoule.costs.from_evidence import refuse_without_costs
-
-        return refuse_without_costs(self.model, self.label)
+_MOST_KEPT = 8
+_kept: dict[Path, tuple[CostModel, _Stamps]] = {}  # so that a search loop fits only once
 
 
-def fit(sources: AnyPath | Sequence[AnyPath], *, credit: str = "", **options: Any) -> CostModel:
-    """A cost model from campaigns of one rig, or from tables with a `file` column.
+def cost_model(
+    board: str | None = None,
+    source: Source | None = None,
+    *,
+    clock_mhz: float | None = None,
+    power_w: float | None = None,
+    weights_in: str | None = None,
+    scale_by: ScaleBy = (),
+    models: Sequence[ModelFile] = (),
+) -> CostModel:
+    """That of a shipped `board` or of the user's `source`, as the other arguments change it.
 
-    The `options` are for tables: `column`, `unit`, `where` and `pool`, as in `opjoule.analyze`.
+    `models` are those to be priced. A file of `scale_by` that is among them, or that leaves its
+    sizes open, is taken at their signature and shapes.
     """
-    return _learned([Path(each) for each in several(sources)], credit, **options).priced()
-
-
-def basis_of(board: str | None, source: Source | None, scale_by: ScaleBy = ()) -> Basis:
     if (board is None) == (source is None):
         raise OpjouleError("Give either a board or a source of measurements, and not both.")
     if board is not None:
-        basis = Basis(shipped_board(board), {})
-    elif isinstance(source, CostModel):
-        basis = Basis(source, {})
+        found = shipped_board(str(board))
     else:
-        path = Path(source or "")
-        if not path.exists():
-            raise OpjouleError(f"{path} does not exist. Name a campaign, a table or a cost model.")
-        basis = _opened(path, frozenset(_stamps(path)))
-    pairs = list(scale_by.items() if isinstance(scale_by, Mapping) else scale_by)
-    if pairs:  # what the source measured directly is then another board's
-        measured = [(profile_file(source_of(model)), energy_j) for model, energy_j in pairs]
-        return Basis(basis.priced().scaled_by(measured), {})
-    return basis
+        found = source if isinstance(source, CostModel) else _opened(path_of(source))
+    found = found.configured(
+        number_of(clock_mhz, "clock_mhz"), number_of(power_w, "power_w"), weights_in
+    )
+    results = [
+        Result(as_measured(model_file(model), models), *_reading(value))
+        for model, value in pairs_of(scale_by, "scale_by")
+    ]
+    return found.scaled_by(results) if results else found
 
 
-def _stamps(path: Path) -> Iterator[tuple[int, int, int]]:
-    """They change when a table or saved model does, or a campaign gains a trial."""
-    files: list[AnyPath] = []
-    for folder, subfolders, names in os.walk(path):
-        subfolders[:] = [name for name in subfolders if name != "traces"]  # a file for each trial
-        files += [f"{folder}/{name}" for name in _RECORDS if name in names]
-    return ((each.st_ino, each.st_mtime_ns, each.st_size) for each in map(os.stat, files or [path]))
+def path_of(given: object) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise OpjouleError(f"Name a file or a folder by its path, not by {type(given).__name__}.")
+    return Path(given)
 
 
-@lru_cache(maxsize=8)
-def _opened(path: Path, _state: frozenset[tuple[int, int, int]]) -> Basis:
-    """Kept while the files stay as they are, so that a search loop fits only once."""
+def pairs_of(given: Any, name: str) -> list[tuple[Any, Any]]:
+    """The items of a mapping or a pandas Series, or a list of pairs."""
+    items = given.items() if hasattr(given, "items") else given
+    pairs = list(items) if isinstance(items, Iterable) else [items]
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise OpjouleError(f"Give {name} as a dict whose keys are models, or as a list of pairs.")
+    return pairs
+
+
+def number_of(value: object, name: str) -> float | None:
+    if value is not None and not isinstance(value, Real):
+        raise OpjouleError(f"Give {name} as a number, not {value!r}.")
+    return None if value is None else float(value)
+
+
+def _reading(given: object) -> tuple[str, float]:
+    quantity = parse_quantity(str(given), ("energy", "time"))
+    if quantity is None or not 0 < quantity[1] < inf:
+        raise OpjouleError(
+            f"--scale-by takes a latency or an energy above zero, not {printable(str(given))!r}. "
+            "Write MODEL=182ms, MODEL=3.9mJ, or MODEL=0.0039 in joules."
+        )
+    return LATENCY if quantity[0] == "time" else GROSS_ENERGY, quantity[1]
+
+
+def as_measured(file: ModelFile, models: Sequence[ModelFile]) -> LoadedModel:
+    stored = load_model(file)
+    asked = [each for each in models if each.signature or each.shapes]
+    if not asked:
+        return stored
+    digest, profile = file.sha256(), stored.profile
+    if same := next((each for each in asked if each.sha256() == digest), None):
+        return load_model(same)
+    signature = asked[0].signature if asked[0].signature in profile.signatures else None
+    chosen = load_model(file._replace(signature=signature))
+    if not chosen.profile.open_inputs:
+        return chosen
+    return load_model(file._replace(signature=signature, shapes=asked[0].shapes))
+
+
+def _opened(path: Path) -> CostModel:
+    """Kept while the source, and every file that it names, stays as it is."""
+    if not os.path.exists(path):  # noqa: PTH110, as pathlib raises on too long a name
+        raise OpjouleError(f"{path} does not exist. Name a campaign, a table or a cost model.")
     suffix = "" if path.is_dir() else path.suffix.lower()
     if suffix == ".tflite" or path.name == "campaign.json":
         raise OpjouleError(
             f"{path} is not a campaign, a table or a cost model. Name a campaign's folder, a CSV "
             "file, or what `opjoule fit` saved."
         )
-    if suffix == ".json":
-        return Basis(load(path), {})
-    try:
-        return _learned([path])
-    except OpjouleError as error:
-        if "opjoule fit" in str(error) or not re.search("--(column|unit|where|pool)", str(error)):
-            raise
-        raise OpjouleError(
-            f"{error} That flag belongs to `opjoule fit`, which saves a cost model to use instead."
-        ) from error
+    place = path.absolute()
+    stamps, kept = _stamps(_records(place)), _kept.pop(place, None)
+    if kept is None or kept[1] != _stamps(kept[1]) | stamps:
+        if suffix == ".json":
+            kept = load(path), stamps
+        else:
+            from opjoule.analysis.cost_model import fit_source  # loads pandas and SciPy
+
+            model, named = fit_source(path)
+            kept = model, _stamps(named) | stamps
+    _kept[place] = kept
+    if len(_kept) > _MOST_KEPT:
+        del _kept[next(iter(_kept))]
+    return kept[0]
 
 
-def _learned(paths: list[Path], credit: str = "", **options: Any) -> Basis:
-    # These load pandas and SciPy, which a saved cost model does without.
-    from dataclasses import replace
+def _records(path: Path) -> list[Path]:
+    """The file itself, or the manifests and tables of the campaigns in a folder."""
+    files = []
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = [name for name in subfolders if name != "traces"]  # a file for each trial
+        files += [Path(folder, name) for name in names if name.endswith((".json", ".csv"))]
+    return files or [path]
 
-    from opjoule.analysis.from_paths import log_remarks, read_sources
-    from opjoule.costs.from_evidence import cost_model_of, measured_directly, one_rig
 
-    label = ", ".join(map(str, paths))
-    evidence = one_rig(read_sources(paths, **options), label)
-    log_remarks(evidence if evidence.tables else replace(evidence, notes=evidence.warnings))
-    model = cost_model_of(evidence)
-    return Basis(replace(model, credit=credit or model.credit), measured_directly(evidence), label)
+def _stamps(files: Iterable[Path]) -> _Stamps:
+    found = {file: file.stat() if file.exists() else None for file in files}
+    return {file: at and (at.st_ino, at.st_mtime_ns, at.st_size) for file, at in found.items()}
+
+
+Basis = basis_of = cost_model  # MOVED

@@ -1,88 +1,78 @@
 """List the boards that `opjoule predict --board` and `opjoule compare --board` know.
 
-Others measured them, and each has its own runtime and boundary. The error is the median miss
-of energy, with each family of models left out of the fit in turn.
+The error is the median miss on INT8 models that were measured on the board, each left out of
+the fit in turn, or on Linux each family. A bare core takes your clock, with --clock-mhz.
 
-Example:
+Examples:
   opjoule boards
+  opjoule boards --all
 """
 
 import argparse
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from opjoule.cli.cost_flags import paragraph
-from opjoule.common.text import aligned
+from opjoule.common.text import aligned, paragraph
 
 if TYPE_CHECKING:
-    from opjoule.costs.model import CostModel
+    from opjoule.api.predicting import ListedBoard
+
+_HEADINGS = ["board", "core", "basis", "MHz", "RAM", "flash", "energy", "error"]
+_BASES = (
+    "Figures are fitted to models that were measured on the board, emulated from its kernels, or "
+    "calibrated, which is emulated and then scaled to measurements."
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--json", action="store_true", help="print a list, an object per board")
+    add("--all", action="store_true", help="also other runtimes, and boards with no estimate")
+    add("--verbose", action="store_true", help="also each board's build, and who measured it")
+    add("--json", action="store_true", help="print a list, an object for each of all the boards")
     add("--rebuild", action="store_true", help="for developers: fit the shipped files again first")
 
 
 def run(args: argparse.Namespace) -> None:
-    from opjoule.costs.boards import board_names, shipped_board
+    from opjoule.api.predicting import boards
+    from opjoule.published.credit import MLCOMMONS_NOTICE
 
     if args.rebuild:
         from opjoule.costs.shipped import rebuild
 
         rebuild()
-    boards = [shipped_board(name) for name in board_names()]
+    listed = boards(all=args.all or args.json)
     if args.json:
-        print(json.dumps(list(map(_record, boards)), indent=2))
+        print(json.dumps(list(map(vars, listed)), indent=2))
         return
-    priced = [board for board in boards if board.costs]
-    for boundary in dict.fromkeys(board.boundary for board in priced):
-        alike = [board for board in priced if board.boundary == boundary]
-        print(paragraph(f"These give {boundary}."), _table(alike), sep="\n", end="\n\n")
-    for board in (board for board in boards if not board.costs):
-        print(paragraph(f"{board.rig} gets no estimate. {' '.join(board.cautions)}", "  "))
-    print()
-    print(paragraph(_notes(priced)))
+    print(aligned([_HEADINGS, *map(_row, listed)], text_columns=3), end="\n\n")
+    if not args.verbose:
+        more = "--all adds other runtimes and boards with no estimate, and " * (not args.all)
+        print(paragraph(f"{_BASES} {more}--verbose gives each build and credit."))
+        return
+    for board in listed:
+        rig = ", in ".join(filter(None, (board.hardware, board.runtime)))
+        credit = (board.credit or "").removesuffix(MLCOMMONS_NOTICE).strip()
+        said = [f"{board.name}: {rig}.", credit, *(() if board.basis else board.cautions)]
+        print(paragraph(" ".join(filter(None, said)), "  "))
+    print(paragraph(f"{_BASES} {MLCOMMONS_NOTICE}"))
 
 
-def _record(board: "CostModel") -> dict[str, Any]:
-    from opjoule.api.predicting import about
-    from opjoule.costs.model import POOR_FIT_ERROR
-
-    energy = {precision: each["gross_energy_j"] for precision, each in board.costs.items()}
-    errors = {precision: costs.left_out_error for precision, costs in energy.items()}
-    ends = [end for costs in energy.values() for end in costs.sizes["macs"]]
-    return {
-        "name": board.rig,
-        **about(board),
-        "models": {precision: costs.models for precision, costs in energy.items()},
-        "measured_macs": [min(ends), max(ends)] if ends else None,
-        "left_out_error": errors,
-        "fits_badly": [name for name, error in errors.items() if (error or 0) > POOR_FIT_ERROR],
-        "ram_bytes": board.memory.ram_bytes,
-        "flash_bytes": board.memory.flash_bytes,
-    }
+def _row(board: "ListedBoard") -> list[str]:
+    error = board.left_out_error.get("int8")
+    return [
+        board.name,
+        board.core or "-",
+        board.basis or "no estimate",
+        f"{board.clock_hz / 1e6:,.0f}" if board.clock_hz else "-",
+        _size(board.ram_bytes),
+        _size(board.flash_bytes),
+        "yes" if board.power_w or board.basis == "fitted" else "-",
+        "-" if error is None else f"{error:.0%}",
+    ]
 
 
-def _table(boards: list["CostModel"]) -> str:
-    precisions = sorted({precision for board in boards for precision in board.costs})
-    errors = [f"{precision} error " for precision in precisions]
-    rows = [["board", "runtime", "measured by", "million MACs", *errors]]
-    for record in map(_record, boards):
-        span = " to ".join(f"{macs / 1e6:,.{int(macs < 1e8)}f}" for macs in record["measured_macs"])
-        errors = [
-            f"{record['left_out_error'][name]:.0%}" + ("*" if name in record["fits_badly"] else " ")
-            for name in precisions
-        ]
-        rows.append([record["name"], record["runtime"], record["measured_by"], span, *errors])
-    return aligned(rows, text_columns=3)
-
-
-def _notes(boards: list["CostModel"]) -> str:
-    from opjoule.published.credit import MLCOMMONS_NOTICE
-
-    poor = "* The cost model fits this rig badly. " * any(_record(b)["fits_badly"] for b in boards)
-    return (
-        f"{poor}A microcontroller has four measured models, so its estimate is coarse. "
-        f"{MLCOMMONS_NOTICE}"
-    )
+def _size(size_bytes: int | None) -> str:
+    if size_bytes is None:
+        return "-"
+    power = next((at for at in (3, 2) if size_bytes % 1024**at == 0), 1)
+    return f"{size_bytes / 1024**power:,.0f} {' KMG'[power]}iB"

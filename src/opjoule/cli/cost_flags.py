@@ -1,25 +1,22 @@
-"""The flags that say whose costs to use, and the lines that credit them."""
+"""The flags that say whose costs to use, and how the user's board differs from theirs."""
 
 import argparse
-import re
-import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.text import printable
-from opjoule.common.units import scale_of
-
-if TYPE_CHECKING:
-    from opjoule.api.sources import Basis
-    from opjoule.costs.model import CostModel
-
-_WIDTH = 100
 
 
-def add_cost_flags(parser: argparse.ArgumentParser) -> None:
+def add_cost_flags(parser: argparse.ArgumentParser, several_boards: bool = False) -> None:
     whose = parser.add_mutually_exclusive_group(required=True)
-    whose.add_argument("--board", metavar="NAME", help="one of `opjoule boards`, such as pi4")
+    more = "; may be repeated, or `all`" * several_boards
+    whose.add_argument(
+        "--board",
+        action="append",
+        metavar="NAME",
+        help=f"one of `opjoule boards`, such as esp32s3 or pi4{more}",
+    )
     whose.add_argument(
         "--from",
         dest="source",
@@ -30,32 +27,42 @@ def add_cost_flags(parser: argparse.ArgumentParser) -> None:
         "--scale-by",
         action="append",
         default=[],
-        metavar="MODEL=JOULES",
-        help="the gross energy that a .tflite file took on your own board; may be repeated",
+        metavar="MODEL=VALUE",
+        help="what a .tflite file took on your own board, as in 182ms or 3.9mJ; may be repeated",
     )
+    add_chip_flags(parser)
 
 
-def basis(args: argparse.Namespace) -> "Basis":
-    from opjoule.api.sources import basis_of
-
-    return basis_of(args.board, args.source, [_measurement(text) for text in args.scale_by])
-
-
-def paragraph(text: str, indent: str = "") -> str:
-    return textwrap.fill(printable(text), _WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+def add_chip_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("a microcontroller").add_argument
+    add("--clock-mhz", type=float, metavar="N", help="another clock, which a bare core needs")
+    add("--power-w", type=float, metavar="W", help="the board's power while it infers")
+    add("--weights-in", choices=("flash", "ram", "psram"), help="where the weights lie")
 
 
-def credit_lines(costs: "CostModel") -> list[str]:
-    return [paragraph(sentence) for sentence in costs.provenance()]
+def chip_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("clock_mhz", "power_w", "weights_in")}
 
 
-def _measurement(text: str) -> tuple[Path, float]:
-    file, _, energy = text.rpartition("=")
-    match = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*(\S*)\s*", energy)
-    scale = match and scale_of(match[2] or "J", "energy")
-    if not (file.strip() and match and scale):
-        raise OpjouleError(
-            f"--scale-by {printable(text)}: write MODEL=JOULES, as in mine.tflite=0.12 or "
-            "mine.tflite=120mJ."
-        )
-    return Path(file.strip()).expanduser(), float(match[1]) * scale
+def cost_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `predict` and `compare` that these flags give, apart from `board`."""
+    scale_by = [by_model(text, "--scale-by", "182ms") for text in args.scale_by]
+    return chip_options(args) | {"source": args.source, "scale_by": scale_by}
+
+
+def one_board(args: argparse.Namespace) -> str | None:
+    if args.board and (len(args.board) > 1 or args.board[0].lower() == "all"):
+        raise OpjouleError(f"{args.command} takes one --board. `opjoule compare` takes several.")
+    return args.board[0] if args.board else None
+
+
+def by_model(text: str, flag: str, example: str) -> tuple[Path, str]:
+    """MODEL=VALUE. Either side may hold a `=` of its own, so a file that exists settles it."""
+    splits = [(text[:at].strip(), text[at + 1 :].strip()) for at, c in enumerate(text) if c == "="]
+    pairs = [(Path(file).expanduser(), value) for file, value in splits if file and value]
+    if not pairs:
+        raise OpjouleError(f"{flag} {printable(text)}: write it as in mine.tflite={example}.")
+    return next((pair for pair in pairs[:-1] if pair[0].is_file()), pairs[-1])
+
+
+basis = credit_lines = paragraph = None  # MOVED

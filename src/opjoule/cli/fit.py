@@ -1,28 +1,41 @@
 """Save a cost model from your own measurements, and say how well it predicts.
 
 A source is a campaign's folder, or a CSV table with the columns file, family, and an energy
-or a latency. Several sources must be of one rig. The saved file is small, holds no model,
+or a latency. Several sources must be of one rig. With --board, they calibrate that board's
+costs, so one result is enough and needs no family. The saved file is small, holds no model,
 and serves `opjoule predict --from` and `opjoule compare --from`.
 
 Examples:
   opjoule fit my-rig --out costs.json
   opjoule fit results.csv --out costs.json --where board=pi5 --credit "Measured in our lab."
+  opjoule fit --board cortex-m4 --clock-mhz 80 --log mine.tflite=serial.txt --out costs.json
 """
 
 import argparse
 from pathlib import Path
 
-from opjoule.cli.cost_flags import credit_lines, paragraph
+from opjoule.cli.cost_flags import add_chip_flags, by_model, chip_options, one_board
 from opjoule.cli.file_flags import add_file_flags, file_options
-from opjoule.common.errors import OpjouleError
-from opjoule.common.text import aligned, printable
+from opjoule.cli.model_files import add_shape_argument
+from opjoule.common.text import aligned, paragraph, printable
 from opjoule.common.units import OUTCOME_NAMES
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("sources", nargs="+", type=Path, metavar="SOURCE", help="campaign folders, or CSV tables")
+    add("sources", nargs="*", type=Path, metavar="SOURCE", help="campaign folders, or tables")
     add("--out", required=True, type=Path, metavar="FILE.json", help="where to save the cost model")
+    add("--credit", default="", metavar="TEXT", help="who measured it, for every prediction")
+    add("--board", action="append", metavar="NAME", help="calibrate this one of `opjoule boards`")
+    add(
+        "--log",
+        action="append",
+        default=[],
+        metavar="MODEL=FILE",
+        help="what TFLite Micro's MicroProfiler printed for a model; may be repeated",
+    )
+    add("--tick-hz", type=float, metavar="N", help="a log's ticks in a second, where it is unclear")
+    add_shape_argument(parser)
     add(
         "--column",
         action="append",
@@ -31,30 +44,50 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="read the table's column THEIRS as OURS; may be repeated",
     )
     add_file_flags(parser)
-    add("--credit", default="", metavar="TEXT", help="who measured it, for every prediction")
+    add_chip_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from opjoule.api.sources import fit
-    from opjoule.costs.model import POOR_FIT_ERROR
-    from opjoule.costs.saved import is_saved_model, save
+    from opjoule.api.fitting import fit
+    from opjoule.costs.operator_costs import POOR_FIT_ERROR
 
-    if args.out.suffix.lower() != ".json":
-        raise OpjouleError(f"--out {args.out}: a cost model is known by its ending, so add .json.")
-    if args.out.exists() and not (args.out.is_file() and is_saved_model(args.out)):
-        raise OpjouleError(f"{args.out} exists and is no cost model. Give --out another name.")
-    model = fit(args.sources, credit=args.credit, **file_options(args, "file", "energy=mJ"))
-    save(model, args.out)
+    logs = [by_model(text, "--log", "serial.txt") for text in args.log]
+    model = fit(
+        args.sources,
+        out=args.out,
+        board=one_board(args),
+        log=[(file, Path(log).expanduser()) for file, log in logs],
+        tick_hz=args.tick_hz,
+        shapes=args.shape,
+        credit=args.credit,
+        **chip_options(args),
+        **file_options(args, "file", "energy=mJ"),
+    )
 
-    rows = [["precision", "outcome", "models", "families", "left-out error", ""]]
-    for precision, by_outcome in model.costs.items():
-        for outcome, costs in by_outcome.items():
-            error = costs.left_out_error
-            counts = [str(costs.models), str(costs.families)]
-            judged = ["too few families", ""] if error is None else [f"{error:.1%}", ""]
-            judged[1] = "fits badly" * ((error or 0) > POOR_FIT_ERROR)
-            rows.append([printable(precision), OUTCOME_NAMES[outcome], *counts, *judged])
-    print(f"Saved the costs of {printable(model.rig)} in {printable(args.out)}.")
-    print(aligned(rows, text_columns=2))
-    print(paragraph("The error is the median, with each family left out of the fit in turn."))
-    print(*credit_lines(model), sep="\n")
+    def scored(error: float | None, unit: str) -> list[str]:
+        if error is None:
+            return [f"too few {unit}", ""]
+        return [f"{error:.1%}", "fits badly" * (error > POOR_FIT_ERROR)]
+
+    rows, note = [], ""
+    if model.kernel_costs:
+        rows = [["precision", "outcome", "models", "left-out error", ""]]
+        for outcome, calibration in model.kernel_costs.calibrations.items():
+            for precision, (models, error) in calibration.scores.items():
+                rows.append(
+                    [precision, OUTCOME_NAMES[outcome], str(models), *scored(error, "models")]
+                )
+        note = "The error is the median, with each model left out in turn."
+    elif model.operator_costs and not args.board:
+        rows = [["precision", "outcome", "models", "families", "left-out error", ""]]
+        for precision, by_outcome in model.operator_costs.prices.items():
+            for outcome, prices in by_outcome.items():
+                counts = [str(prices.models), str(prices.families)]
+                error = scored(prices.left_out_error, "families")
+                rows.append([printable(precision), OUTCOME_NAMES[outcome], *counts, *error])
+        note = "The error is the median, with each family left out of the fit in turn."
+    print(f"Saved the costs of {printable(model.board.name)} in {printable(args.out)}.")
+    if rows:
+        print(aligned(rows, text_columns=2), note, sep="\n")
+    for sentence in model.board.provenance():
+        print(paragraph(sentence))

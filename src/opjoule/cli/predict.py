@@ -1,111 +1,125 @@
 """Predict the energy and latency of models that nobody has measured.
 
---board uses energy that others measured and published, so it needs no hardware. --from uses
-your own measurements; a campaign with the calibration graphs (opjoule measure --calibration)
-predicts best. The 90% intervals come from the errors on families left out of the fit.
+--board needs no hardware. A microcontroller is priced by the cycles of its kernels, and a Linux
+board by energy that others measured. --scale-by brings either into line with your own board,
+from one reading. --from uses your own measurements alone.
 
 Examples:
-  opjoule predict mine.tflite --board pi4
-  opjoule predict mine.tflite --board pi4 --scale-by measured.tflite=0.12 --per-op
+  opjoule predict mine.tflite --board esp32s3 --per-op
+  opjoule predict mine.tflite --board cortex-m4 --clock-mhz 80 --scale-by other.tflite=182ms
   opjoule predict small.tflite large.tflite --from artifacts/campaigns/host
 """
 
 import argparse
-import atexit
-import gc
 import json
 from typing import TYPE_CHECKING, Any
 
-from opjoule.cli.cost_flags import add_cost_flags, basis, credit_lines, paragraph
-from opjoule.cli.model_files import add_model_arguments, profiles
+from opjoule.cli.cost_flags import add_cost_flags, cost_options, one_board
+from opjoule.cli.model_files import add_model_arguments
 from opjoule.cli.profile import layer_names
 from opjoule.common.errors import OpjouleError
 from opjoule.common.progress import say, warn
-from opjoule.common.text import aligned, printable
-from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, si_text
+from opjoule.common.text import aligned, paragraph, printable
+from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, OUTCOMES, si_text
 
 if TYPE_CHECKING:
-    from opjoule.costs.model import CostModel, Prediction
-    from opjoule.graph.profile import Profile
+    from opjoule.api.predicting import Predicted
+
+_LEGEND = (
+    "Gross energy is all that the board draws during one inference, and net energy is the part "
+    "above idle. Nine in ten such intervals hold the true figure. An operator's share is less sure "
+    "than the total."
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add_cost_flags(parser)
     add = parser.add_argument
-    add("--per-op", action="store_true", help="each layer's share, and hints where one would pay")
+    add("--per-op", action="store_true", help="each layer's cost, and the changes that would pay")
+    add("--verbose", action="store_true", help="also each operator's share, and the provenance")
     add("--json", action="store_true", help="print a list, an object per file, in SI units")
 
 
 def run(args: argparse.Namespace) -> int:
-    from opjoule.api.predicting import layers_record, prediction_record
+    from opjoule.api.inputs import model_file
+    from opjoule.api.predicting import predict
+    from opjoule.api.sources import cost_model
+    from opjoule.costs.prediction import without_repeats
 
-    atexit.register(gc.freeze)  # Python's last collection takes longer than the predicting
-    costs = basis(args).priced()
-    costs.refuse_without_costs()
-    if costs.simulated:
-        warn(f"{costs.rig} is a simulated rig, so these predictions are simulated too")
-    records, texts = [], []
-    for profile in profiles(args):
+    files = [model_file(path, args.signature, args.shape) for path in args.models]
+    costs = cost_model(one_board(args), **cost_options(args), models=files)
+    if not costs.measurements:
+        costs.require_costs()
+    if costs.board.simulated:
+        warn(f"{costs.board.name} is a simulated rig, so these predictions are simulated too")
+    results = []
+    for file in files:
         try:
-            prediction = costs.predict(profile)
+            results.append(result := predict(file, source=costs, per_op=args.per_op))
         except OpjouleError as error:
             say(f"error: {error}")
             continue
-        for warning in prediction.warnings:
-            warn(f"{printable(profile.path)}: {warning}")
-        layers = layers_record(costs, profile, prediction, profile.path) if args.per_op else {}
-        records.append(prediction_record(costs, profile, prediction) | layers)
-        texts.append(_as_text(costs, profile, prediction, layers))
+        for warning in result.warnings if args.verbose else without_repeats(result.warnings):
+            warn(f"{printable(result.file)}: {warning}")
     if args.json:
-        print(json.dumps(records, indent=2))
-    elif texts:
-        print("\n\n".join(filter(None, [*texts, "\n".join(credit_lines(costs))])))
-    return int(len(records) < len(args.models))
+        print(json.dumps([result.as_json() for result in results], indent=2))
+    elif results:
+        notes = list(dict.fromkeys(result.basis_note or "" for result in results))
+        notes += [*costs.board.provenance(), _LEGEND] if args.verbose else []
+        print(*(_as_text(result, args.verbose) for result in results), sep="\n\n", end="\n\n")
+        print(*map(paragraph, notes), sep="\n")
+    return int(len(results) < len(files))
 
 
-def _as_text(
-    costs: "CostModel", profile: "Profile", prediction: "Prediction", layers: dict[str, Any]
-) -> str:
-    first = next(iter(prediction.estimates.values()))
-    operators = [] if layers else list(first.by_operator)
-    figure = "extrapolated" if prediction.extrapolated else "predicted"
-    labels = ["", figure, "90% interval", "", *(["operator", *operators] if operators else [])]
-    rows = [[label] for label in labels]
-    for outcome, estimate in prediction.estimates.items():
-        unit = OUTCOME_UNITS[outcome]
-        bounds = " to ".join(si_text(bound, unit) for bound in estimate.interval or ())
-        shares = [_share(estimate.by_operator[name] / estimate.value) for name in operators]
-        cells = [OUTCOME_NAMES[outcome], si_text(estimate.value, unit), bounds or "none", ""]
-        for row, cell in zip(rows, cells + (["share", *shares] if shares else []), strict=True):
-            row.append(cell)
-    simulated = "SIMULATED " if costs.simulated else ""
-    lines = [
-        f"{printable(profile.path)} on {simulated}{printable(costs.rig)}, from {first.models} "
-        f"{prediction.precision} models in {first.families} families",
-        aligned(rows),
-    ]
-    if layers:
-        lines += [_layers_table(layers), *(paragraph(f"Hint: {hint}") for hint in layers["hints"])]
-    if profile.uncounted_ops:
-        names = ", ".join(profile.uncounted_ops)
-        lines.append(f"Incomplete: the figures and intervals lack the work inside {names}.")
+def _as_text(result: "Predicted", verbose: bool) -> str:
+    from opjoule.api.predicting import outcome_keys
+
+    known = [o for o in sorted(OUTCOMES, key=lambda o: o != "latency_s") if getattr(result, o)]
+    figure = "extrapolated" if result.extrapolated else "predicted"
+    if result.basis == "measured":
+        figure = "simulated" if result.simulated else "measured"
+    labels = ["", "at least" if result.incomplete and result.cycles else figure, "90% interval"]
+    columns = [labels, *([["cycles", f"{result.cycles:,.0f}", ""]] if result.cycles else [])]
+    parts = {}
+    for outcome in known:
+        value, interval, by_operator = (getattr(result, key) for key in outcome_keys(outcome))
+        ends = " to ".join(si_text(end, OUTCOME_UNITS[outcome]) for end in interval or ())
+        columns.append(
+            [OUTCOME_NAMES[outcome], si_text(value, OUTCOME_UNITS[outcome]), ends or "none"]
+        )
+        if by_operator:
+            parts[OUTCOME_NAMES[outcome]] = {name: v / value for name, v in by_operator.items()}
+    simulated = "SIMULATED " * result.simulated
+    lines = [f"{printable(result.file)} on {simulated}{printable(result.rig)}"]
+    lines.append(aligned(list(zip(*columns, strict=True))))
+    if result.operators and result.share_of:
+        lines += ["", _layers_table(result.operators, result.share_of)]
+        lines += [paragraph(f"Hint: {hint}", "  ") for hint in result.hints or ()]
+    elif verbose and parts:
+        names = next(iter(parts.values()))
+        rows = [[printable(n), *(_share(each[n]) for each in parts.values())] for n in names]
+        lines += ["", aligned([["operator", *parts], *rows])]
     return "\n".join(lines)
 
 
-def _layers_table(layers: dict[str, Any]) -> str:
-    operators = layers["operators"]
-    texts = ("operator", "kernel", "stride", "output_shape")
-    header = ["step", "name", *texts[:-1], "output", "MACs", OUTCOME_NAMES[layers["share_of"]]]
-    rows = [
-        [
-            *(str(row["step"]), name, *(row[key] for key in texts)),
-            *(_share(row["mac_share"]), _share(row["share"])),
-        ]
-        for row, name in zip(operators, layer_names([r["name"] for r in operators]), strict=True)
-    ]
-    rest = max(1 - sum(row["share"] for row in operators), 0)
-    return aligned([header, *rows, ["", "(invocation)", *[""] * 5, _share(rest)]], text_columns=6)
+def _layers_table(layers: list[dict[str, Any]], outcome: str) -> str:
+    def column(key: str) -> list[str]:
+        return [printable(str(row[key])) for row in layers]
+
+    texts = {"step": column("step"), "name": layer_names([row["name"] for row in layers])}
+    texts |= {"operator": column("operator"), "kernel": column("kernel")}
+    texts |= {"stride": column("stride"), "output": column("output_shape")}
+    numbers = {"MACs": [_share(row["mac_share"]) for row in layers]}
+    if "kernel_path" in layers[0]:
+        del texts["name"], texts["stride"]  # to leave room
+        texts["kernel path"] = [row["kernel_path"] or "no price" for row in layers]
+        numbers["cycles"] = [f"{row['cycles']:,.0f}" if row["cycles"] else "-" for row in layers]
+    numbers[OUTCOME_NAMES[outcome]] = [_share(row["share"]) for row in layers]
+    shares = [row["share"] for row in layers if row["share"] is not None]
+    rest = ["", "(invocation)", *[""] * (len(texts) + len(numbers) - 3)]
+    rows = [[*texts, *numbers], *zip(*texts.values(), *numbers.values(), strict=True)]
+    return aligned([*rows, [*rest, _share(1 - sum(shares) if shares else None)]], len(texts))
 
 
 def _share(share: float | None) -> str:

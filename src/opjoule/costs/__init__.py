@@ -1,6 +1,8 @@
-"""Fits the cost models of `pricing`, and scores them on families that they have not seen."""
+"""What a model costs on a board. `model.CostModel.predict` is the one prediction.
 
-from opjoule.costs.held_out import held_out_predictions, held_out_table
-from opjoule.costs.model import POOR_FIT_ERROR
+A Linux board prices operators by a fit to measured models (`operator_costs`, `fitting`). A
+microcontroller scales the cycles that `runtimes` counts (`kernel_costs`, `calibration`).
+"""
 
-__all__ = ["POOR_FIT_ERROR", "held_out_predictions", "held_out_table"]
+from opjoule.costs.fitting import held_out_predictions  # noqa: F401  # MOVED
+from opjoule.costs.operator_costs import POOR_FIT_ERROR  # noqa: F401  # MOVED

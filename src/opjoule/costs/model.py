@@ -1,219 +1,196 @@
-"""A cost model: what work costs on one rig, and whose measurements say so."""
+"""A cost model: a board, what work costs on it, and the files that were measured there."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from math import hypot, inf
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import geometric_mean
-from typing import Literal, Self
+from typing import Self
 
 from opjoule.common.errors import OpjouleError
-from opjoule.common.text import printable
-from opjoule.costs.costs import Costs, Estimate
-from opjoule.costs.doubt import WHOLLY_UNMEASURED
-from opjoule.graph.profile import Profile
-from opjoule.runtimes.litert import SIZES, Work
-
-OUTCOMES = ("latency_s", "energy_j", "gross_energy_j")
-POOR_FIT_ERROR = 0.15  # a median left-out error above this is said aloud
-MOST_MODELS_FOR_MACS_ALONE = 4  # even the coarse model has four prices, which would fit any four
-OUT_OF_RANGE = "lie outside the measured"
-
-_FLOAT_ARITHMETIC = {"fp32", "fp16", "hybrid", "bfloat16", "float64"}
-_SAME_ARITHMETIC = {"fp16": "fp32", "uint8": "int8"}
-_LIKELY_SCALE = 10  # no two boards of one kind differ by more
-_SIZE_TOLERANCE = 1.02  # two exports of one network differ by a few small tensors
-_MUCH_UNMEASURED = 0.25
-
-
-@dataclass(frozen=True)
-class Prediction:
-    precision: str  # whose costs were used
-    estimates: dict[str, Estimate]  # by outcome
-    warnings: list[str]
-    extrapolated: bool = False  # its size, precision or work lies outside what was measured
-
-
-@dataclass(frozen=True)
-class Memory:
-    """What decides whether a model fits. A limit is None where it is not known."""
-
-    planner: Literal["litert", "tflite-micro", "esp-nn", "esp-nn-ansi", "vendor"] = "litert"
-    ram_bytes: int | None = None
-    flash_bytes: int | None = None
+from opjoule.common.files import sha256_json
+from opjoule.common.text import joined, printable
+from opjoule.common.units import OUTCOME_NAMES
+from opjoule.costs.board import Board
+from opjoule.costs.kernel_costs import KernelCosts
+from opjoule.costs.operator_costs import OperatorCosts
+from opjoule.costs.prediction import (
+    DEVIATIONS,
+    GROSS_ENERGY,
+    LATENCY,
+    NET_ENERGY,
+    Measurement,
+    NoEstimate,
+    Prediction,
+    Reading,
+    Result,
+)
+from opjoule.graph.file import ModelKey
+from opjoule.graph.profile import LoadedModel, Profile
 
 
 @dataclass(frozen=True)
 class CostModel:
-    rig: str
-    costs: dict[str, dict[str, Costs]]  # by precision, then by outcome
-    outcomes: tuple[str, ...] = ()  # that were measured, even if too faintly to be priced
-    simulated: bool = False
-    campaign: str | None = None
-    hardware: str | None = None
-    runtime: str | None = None
-    boundary: str | None = None  # what the energy includes
-    measured_by: str | None = None  # where it was not opjoule
-    credit: str | None = None
-    cautions: tuple[str, ...] = ()  # whole sentences, which hold for every prediction
-    # Precisions that were measured, and are filed under another: the boards' UINT8 under INT8.
-    also_measured: dict[str, str] = field(default_factory=dict)
-    memory: Memory = Memory()
+    """It has one kind of costs, or none if the board gets no estimate."""
 
-    def refuse_without_costs(self) -> None:
-        if not self.costs:
-            raise OpjouleError(" ".join([f"{self.rig} gets no estimate.", *self.cautions]))
+    board: Board
+    operator_costs: OperatorCosts | None = None
+    kernel_costs: KernelCosts | None = None
+    measurements: tuple[Measurement, ...] = ()
 
-    def predict(self, profile: Profile) -> Prediction:
-        self.refuse_without_costs()
-        precision = self._nearest(profile.precision)
-        costs, work = self.costs[precision], Work.of_steps(profile.steps)
-        operators = [step.operator for step in profile.steps]
-        stands_in = profile.precision not in self.precisions
-        unlike = stands_in and precision != _SAME_ARITHMETIC.get(profile.precision)
-        if unlike:
-            costs = {outcome: each.widened(WHOLLY_UNMEASURED) for outcome, each in costs.items()}
-        estimates = {outcome: each.estimate(work, operators) for outcome, each in costs.items()}
-        if not all(estimate.value > 0 for estimate in estimates.values()):
-            raise OpjouleError(
-                f"{printable(profile.path)} does none of the work that {self.rig} has a price "
-                "for, so its cost cannot be predicted. Measure it instead."
-            )
-        fullest = max(costs, key=lambda outcome: costs[outcome].models)
-        outside = _outside(costs[fullest], estimates[fullest], work, operators, precision)
-        if stands_in:
-            allowance = "is widened, but may still miss" if unlike else "does not allow for that"
-            outside.append(
-                f"{self.rig} has no costs for {profile.precision}, so those of {precision} stand "
-                f"in. Other kernels run it, and the interval {allowance}"
-            )
-        return Prediction(precision, estimates, outside + self._flaws(precision), bool(outside))
-
-    def scaled_by(self, measured: Sequence[tuple[Profile, float]]) -> Self:
-        """For the user's own board, given the `energy_outcome` of some models on it.
-
-        Boards differ by precision, so each takes the models of its own where there are any. The
-        doubt about those models' predictions passes into the factor, and so into every interval.
-        """
-        self.refuse_without_costs()
-        outcome = self.energy_outcome
-        if outcome is None:
-            raise OpjouleError(f"{self.rig} has no energy to scale, since no meter measured it.")
-        ratios: dict[str, list[tuple[float, float]]] = {}  # each with its width
-        doubts = []
-        for profile, energy_j in measured:
-            if not 0 < energy_j < inf:
-                raise OpjouleError(f"The energy of {printable(profile.path)} must be above zero.")
-            prediction = self.predict(profile)
-            if estimate := prediction.estimates.get(outcome):
-                ratio = energy_j / estimate.value
-                ratios.setdefault(prediction.precision, []).append((ratio, estimate.width))
-                doubts += _doubts_of_scale(profile, prediction, ratio)
-        if not ratios:
-            raise OpjouleError(f"{self.rig} has no energy at the precision of those models.")
-        costs, factors = dict(self.costs), []
-        for precision in (each for each in costs if outcome in costs[each]):
-            own = ratios.get(precision) or [ratio for each in ratios.values() for ratio in each]
-            factor = geometric_mean(ratio for ratio, _ in own)
-            width = hypot(*(width for _, width in own)) / len(own)
-            scaled = costs[precision][outcome].scaled(factor).widened(width)
-            # Net energy would now be another board's, and could even exceed the gross.
-            kept = {name: each for name, each in costs[precision].items() if name == "latency_s"}
-            costs[precision] = {**kept, outcome: scaled}
-            borrowed = "" if precision in ratios else " (from another precision)"
-            factors.append(f"by {factor:.3g} for {precision}{borrowed}")
-        note = f"Energy is scaled to your measurement, {' and '.join(factors)}. Latency is not."
-        outcomes = tuple(each for each in self.outcomes if each in ("latency_s", outcome))
-        cautions = (*self.cautions, " ".join([note, *doubts]))
-        return replace(self, costs=costs, outcomes=outcomes, cautions=cautions)
-
-    def provenance(self) -> list[str]:
-        """What must stand beside any figure from it, a paragraph to each entry."""
-        rig = ", in ".join(filter(None, (self.hardware, self.runtime)))
-        paragraphs = [
-            "SIMULATED: these costs come from a simulated rig." if self.simulated else None,
-            f"{'Rig' if self.hardware else 'Runtime'}: {rig}." if rig else None,
-            *self.cautions,
-            self.credit,
-            f"Boundary: {self.boundary}." if self.boundary else None,
-        ]
-        return list(filter(None, paragraphs))
-
-    @property
-    def precisions(self) -> set[str]:
-        """Those that were measured."""
-        return {*self.costs, *self.also_measured}
-
-    @property
-    def prices_macs_alone(self) -> bool:
-        every = (costs for by_outcome in self.costs.values() for costs in by_outcome.values())
-        return all(costs.models <= MOST_MODELS_FOR_MACS_ALONE for costs in every)
-
-    @property
-    def energy_outcome(self) -> str | None:
-        known = {outcome for each in self.costs.values() for outcome in each}
-        return next((name for name in ("gross_energy_j", "energy_j") if name in known), None)
-
-    def _nearest(self, precision: str) -> str:
-        usual = "fp32" if precision in _FLOAT_ARITHMETIC else "int8"
-        return next(each for each in (precision, usual, *self.costs) if each in self.costs)
-
-    def _flaws(self, precision: str) -> list[str]:
-        costs = self.costs[precision]
-        flaws = [
-            f"too few families have a detectable {outcome} to predict it"
-            for outcome in self.outcomes
-            if outcome not in costs
-        ]
-        if (error := max(each.left_out_error or 0 for each in costs.values())) > POOR_FIT_ERROR:
-            flaws.append(
-                f"the cost model fits {self.rig} badly: it misses {precision} families that it has "
-                f"not seen by a median of {error:.0%}"
-            )
-        if any(each.usual_width is None for each in costs.values()):
-            flaws.append(
-                "too few families for an interval. Measure more, or add the calibration graphs "
-                "with `opjoule measure --calibration`"
-            )
-        return flaws
-
-
-def _doubts_of_scale(profile: Profile, prediction: Prediction, ratio: float) -> list[str]:
-    name, doubts = printable(profile.path), []
-    if not 1 / _LIKELY_SCALE < ratio < _LIKELY_SCALE:
-        doubts.append(f"Check that the energy of {name} is in joules, and of one inference.")
-    if prediction.extrapolated:
-        doubts.append(f"{name} is unlike the measured models, so that factor is less sure.")
-    return doubts
-
-
-def _outside(
-    costs: Costs, estimate: Estimate, work: Work, operators: list[str], precision: str
-) -> list[str]:
-    """How a model's operators and size lie outside those that were measured."""
-    unmeasured: dict[str, dict[str, None]] = {}
-    for operator, kind in zip(operators, work.kinds, strict=True):
-        known_name, known_kind = operator in costs.operators, kind in costs.kinds
-        if kind != "view" and not (known_name and known_kind):
-            price = "a similar operator's cost" if known_kind else "the average operator's cost"
-            if costs.models <= MOST_MODELS_FOR_MACS_ALONE:
-                price = "the cost of its MACs alone"
-            label = f"{operator} as {_described(kind)}" if known_name else operator
-            unmeasured.setdefault(price, {})[label] = None
-    warnings = [
-        f"no measured {precision} model has {' or '.join(labels)}, so each such layer gets {price}"
-        for price, labels in unmeasured.items()
-    ]
-    if not warnings and estimate.unmeasured_share > _MUCH_UNMEASURED:
-        warnings.append(
-            f"{estimate.unmeasured_share:.0%} of its cost lies in work that the measured models "
-            "have little of"
+    def predict(self, model: LoadedModel) -> Prediction:
+        """What one invocation costs: as measured if this very file was, and otherwise as priced."""
+        model.profile.require_shapes()
+        measurement = self.measurement_of(model.profile)
+        if not (measurement and measurement.readings):
+            return self.with_energy(self.priced(model))
+        try:
+            priced = self.priced(model)
+        except NoEstimate:
+            priced = Prediction(self.board.name, "measured", {})
+        read = {
+            o: each.estimate(priced.estimates.get(o)) for o, each in measurement.readings.items()
+        }
+        measured = Prediction(
+            self.board.name,
+            "measured",
+            priced.estimates | read,
+            warnings=priced.warnings if priced.estimates.keys() - read.keys() else [],
+            clock_hz=self.board.clock_hz if self.kernel_costs else None,
+            kernel_paths=priced.kernel_paths,
+            measured=tuple(read),
+            modelled=self.with_energy(priced) if priced.estimates else None,
         )
-    for (name, label), size in zip(SIZES.items(), work.total_sizes.tolist(), strict=True):
-        least, most = costs.sizes[name]
-        if not least / _SIZE_TOLERANCE <= size <= most * _SIZE_TOLERANCE:
-            warnings.append(f"its {size:,.0f} {label} {OUT_OF_RANGE} {least:,} to {most:,}")
-    return warnings
+        return self.with_energy(measured)
+
+    def with_energy(self, prediction: Prediction) -> Prediction:
+        """Where nothing else gives the gross energy, it is latency times the board's power."""
+        estimates, power = dict(prediction.estimates), self.board.power
+        if power and LATENCY in estimates and GROSS_ENERGY not in estimates:
+            latency = estimates[LATENCY]  # a single reading has no interval, but the power has
+            latency = replace(latency, interval=latency.interval or (latency.value, latency.value))
+            estimates[GROSS_ENERGY] = latency.times(power.watts, DEVIATIONS * power.spread, "power")
+        return replace(prediction, estimates=estimates)
+
+    def measurement_of(self, profile: Profile) -> Measurement | None:
+        """What the board did with this very file, at this signature and these shapes."""
+        if not self.measurements:
+            return None
+        key, known = profile.key(), self._measurements_by_key
+        digest = layer_shapes(step.output_shape for step in profile.steps)
+        return known.get((key, None)) or known.get((key._replace(shapes=()), digest))
+
+    def hints(self, model: LoadedModel) -> list[str]:
+        """Changes to single layers that would pay, each with its saving for the whole model."""
+        return self.costs.hints(model, self.board) if self.costs else []
+
+    def basis_line(self, prediction: Prediction, precision: str) -> str:
+        """What a model's figures rest on and the build that they assume, with their credit."""
+        board = self.board
+        if prediction.measured:
+            read = joined([OUTCOME_NAMES[outcome] for outcome in prediction.measured])
+            basis = f"The measured {read} of this very file"
+        else:
+            basis = self.require_costs().basis_in_words(precision)
+        build = f", in {board.runtime}" if board.runtime else ""
+        clock = f" at {prediction.clock_hz / 1e6:g} MHz" if prediction.clock_hz else ""
+        sentences = ["SIMULATED." * board.simulated, f"{basis}{build}{clock}.", board.short_credit]
+        return " ".join(filter(None, sentences))
+
+    def configured(
+        self,
+        clock_mhz: float | None = None,
+        power_w: float | None = None,
+        weights_in: str | None = None,
+    ) -> Self:
+        """The same microcontroller at another clock or power, or with its weights elsewhere."""
+        board, costs, measurements = self.board, self.kernel_costs, self.measurements
+        if costs is None:
+            given = {"--clock-mhz": clock_mhz, "--power-w": power_w, "--weights-in": weights_in}
+            if flags := [flag for flag, value in given.items() if value is not None]:
+                raise OpjouleError(
+                    f"{board.name} is not priced by a microcontroller's cycles, so it takes no "
+                    f"{joined(flags, 'or')}. Scale it to your own board with --scale-by."
+                )
+            return self
+        board = board if clock_mhz is None else board.at_clock(clock_mhz)
+        board = board if weights_in is None else board.with_weights_in(weights_in)
+        if (board.require_clock(), board.device) != (self.board.clock_hz, self.board.device):
+            measurements = ()
+        if power_w is not None or board.clock_hz != self.board.clock_hz:  # so energies change
+            costs = KernelCosts(costs.latency)
+            measurements = tuple(
+                replace(each, readings={o: r for o, r in each.readings.items() if o == LATENCY})
+                for each in measurements
+            )
+        board = board if power_w is None else board.with_power(power_w)
+        return replace(self, board=board, kernel_costs=costs, measurements=measurements)
+
+    def scaled_by(self, results: Sequence[Result]) -> "CostModel":
+        """For the user's own board, from the latency or the energy that some models took on it."""
+        for result in results:
+            self.priced(result.model)
+        fitted = self.operator_costs.prices.values() if self.operator_costs else ()
+        if (priced := {name for each in fitted for name in each}) - {LATENCY} == {NET_ENERGY}:
+            results = [
+                r if r.outcome in priced else r._replace(outcome=NET_ENERGY) for r in results
+            ]
+        costs, board = self.require_costs().scaled_by(results, self.board)
+        # The files that were measured before were measured on another board.
+        return CostModel.of(costs, board, measurements_of(results))
+
+    @classmethod
+    def of(
+        cls,
+        costs: OperatorCosts | KernelCosts | None,
+        board: Board,
+        measurements: Iterable[Measurement] = (),
+    ) -> Self:
+        if isinstance(costs, KernelCosts):
+            return cls(board, None, costs, tuple(measurements))
+        return cls(board, costs, None, tuple(measurements))
+
+    @property
+    def costs(self) -> OperatorCosts | KernelCosts | None:
+        return self.operator_costs or self.kernel_costs
+
+    def require_costs(self) -> OperatorCosts | KernelCosts:
+        if self.costs is None:
+            raise NoEstimate(
+                " ".join([f"{self.board.name} gets no estimate.", *self.board.cautions])
+            )
+        return self.costs
+
+    def priced(self, model: LoadedModel) -> Prediction:
+        """What the costs alone say, whether or not the file was measured."""
+        costs, profile = self.require_costs(), model.profile
+        profile.require_shapes()
+        if custom := dict.fromkeys(printable(each.name) for each in model.operators if each.custom):
+            raise NoEstimate(
+                f"{printable(profile.path)} gets no figure, since the file does not show the work "
+                f"of the custom operator {joined(list(custom))}. Measure it instead, or price the "
+                "model as it was before that operator was put in."
+            )
+        prediction = costs.predict(model, self.board)
+        return replace(prediction, incomplete=True) if profile.uncounted_ops else prediction
+
+    @cached_property
+    def _measurements_by_key(self) -> dict[tuple[ModelKey, str | None], Measurement]:
+        return {(each.key, each.layer_shapes): each for each in self.measurements}
 
 
-def _described(kind: str) -> str:
-    return "a full convolution past the first layer" if kind == "convolution" else kind
+def layer_shapes(output_shapes: Iterable[str]) -> str:
+    """The digest in `Measurement.layer_shapes`."""
+    return sha256_json(list(output_shapes))
+
+
+def measurements_of(results: Iterable[Result]) -> list[Measurement]:
+    values: dict[ModelKey, dict[str, list[float]]] = {}
+    for model, outcome, value in results:
+        values.setdefault(model.profile.key(), {}).setdefault(outcome, []).append(value)
+    return [
+        Measurement(key, {outcome: Reading(geometric_mean(each)) for outcome, each in own.items()})
+        for key, own in values.items()
+    ]
+
+
+Memory = OUT_OF_RANGE = OUTCOMES = None  # MOVED: goes with the old compare

@@ -1,24 +1,51 @@
 """The JSON form of a cost model, for `opjoule fit` and for the boards that ship."""
 
 import json
-from dataclasses import asdict
+from difflib import get_close_matches
+from functools import cache
 from math import inf
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from pydantic import TypeAdapter, ValidationError
+
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import refuse_if_larger, write_bytes
-from opjoule.costs.costs import Costs, Price
-from opjoule.costs.model import OUTCOMES, CostModel, Memory
+from opjoule.common.text import joined
+from opjoule.common.units import OUTCOMES
+from opjoule.costs.calibration import BOARD, Calibration
+from opjoule.costs.model import CostModel
+from opjoule.costs.operator_costs import Prices
+from opjoule.published import DATA
 from opjoule.runtimes.litert import SIZES, TILES
 
-FORMAT, FORMAT_VERSION = "opjoule cost model", 1
+FORMAT, FORMAT_VERSION = "opjoule cost model", 2
+BOARDS = DATA / "boards"
 MAX_BYTES = 10_000_000
 _DIGITS = 6  # far finer than any measurement, and the same from one computer to the next
+_SCHEMA = TypeAdapter(CostModel)
+
+
+def board_names() -> list[str]:
+    return sorted(path.stem for path in BOARDS.glob("*.json"))
+
+
+@cache
+def shipped_board(name: str) -> CostModel:
+    names, wanted = board_names(), name.strip().lower()
+    if wanted not in names:
+        plain = "".join(filter(str.isalnum, wanted))
+        near = [each for each in names if len(plain) > 2 and plain in each.replace("-", "")]
+        near = list(dict.fromkeys([*near, *get_close_matches(wanted, names, cutoff=0.5)]))[:4]
+        advice = f" The nearest {'are' if near[1:] else 'is'} {joined(near)}." if near else ""
+        raise OpjouleError(f"There is no board {name!r}.{advice} `opjoule boards` lists them.")
+    return load(BOARDS / f"{wanted}.json")
 
 
 def save(model: CostModel, path: Path) -> None:
-    content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(model)}
+    fields = _SCHEMA.dump_python(model, exclude_defaults=True)
+    content = {"format": FORMAT, "format_version": FORMAT_VERSION, **fields}
     write_bytes(path, (_text(content) + "\n").encode())
 
 
@@ -31,8 +58,6 @@ def is_saved_model(path: Path) -> bool:
 
 
 def load(path: Path) -> CostModel:
-    from pydantic import TypeAdapter, ValidationError  # which `load_shipped` does without
-
     content = _content(path)
     version = content.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
@@ -41,27 +66,27 @@ def load(path: Path) -> CostModel:
             "Upgrade opjoule to open it."
         )
     try:
-        model = TypeAdapter(CostModel).validate_python(content)
+        model = _SCHEMA.validate_python(_from_format_1(content) if version == 1 else content)
     except ValidationError as error:
         first = error.errors()[0]
         raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
-    for precision, by_outcome in model.costs.items():
-        if not by_outcome or not all(
-            outcome in OUTCOMES and _sound(costs) for outcome, costs in by_outcome.items()
-        ):
-            raise _damaged(path, f"its {precision} costs are incomplete or out of range")
+    if not _sound(model):
+        raise _damaged(path, "its costs are incomplete or out of range")
     return model
 
 
-def load_shipped(path: Path) -> CostModel:
-    """For the package's own files, which a test checks. Checking takes longer than predicting."""
-    content = _content(path)
-    del content["format"], content["format_version"]
-    costs = {
-        precision: {outcome: _costs(each) for outcome, each in by_outcome.items()}
-        for precision, by_outcome in content["costs"].items()
+def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had only operators' prices, and the board's fields beside them."""
+    names = ("hardware", "runtime", "simulated", "campaign", "boundary", "measured_by", "credit")
+    board = {name: old[name] for name in (*names, "cautions") if name in old}
+    if isinstance(device := old.get("memory", {}), dict):
+        planner = device.get("planner", "litert")
+        device = device | {"runtime": "tflm" if planner == "tflite-micro" else planner}
+    costs = {name: old[name] for name in ("outcomes", "also_measured") if name in old}
+    return {
+        "board": board | {"name": old.get("rig"), "device": device},
+        "operator_costs": None if old.get("costs") == {} else costs | {"prices": old.get("costs")},
     }
-    return CostModel(**_fields(content | {"costs": costs, "memory": Memory(**content["memory"])}))
 
 
 def _content(path: Path) -> dict[str, Any]:
@@ -75,26 +100,44 @@ def _content(path: Path) -> dict[str, Any]:
     return content
 
 
-def _fields(content: dict[str, Any]) -> dict[str, Any]:
-    """JSON has lists where these values have tuples."""
-    return {key: tuple(each) if isinstance(each, list) else each for key, each in content.items()}
+def _sound(model: CostModel) -> bool:
+    """What the types alone do not ensure, and a prediction relies on."""
+    board, readings = model.board, [each.readings for each in model.measurements]
+    tables = list(model.operator_costs.prices.values()) if model.operator_costs else []
+    calibrations = model.kernel_costs.calibrations if model.kernel_costs else {}
+    positive = [board.clock_hz, board.power and board.power.watts]
+    positive += [
+        x for own in readings for r in own.values() for x in (r.value, *(r.interval or ()))
+    ]
+    positive += [x for each in (board.cache, board.psram_cache) if each for x in each]
+    return (
+        bool(tables) == bool(model.operator_costs)
+        and all(tables)
+        and all(name in OUTCOMES for own in (*tables, *readings, calibrations) for name in own)
+        and all(0 < number < inf for number in positive if number is not None)
+        and all(_sound_prices(prices) for table in tables for prices in table.values())
+        and all(map(_sound_calibration, calibrations.values()))
+    )
 
 
-def _costs(content: dict[str, Any]) -> Costs:
-    prices = {
-        kind: {unit: Price(**_fields(price)) for unit, price in units.items()}
-        for kind, units in content["prices"].items()
-    }
-    return Costs(**_fields(content | {"prices": prices, "sizes": _fields(content["sizes"])}))
-
-
-def _sound(costs: Costs) -> bool:
+def _sound_prices(costs: Prices) -> bool:
     prices = [price for units in costs.prices.values() for price in units.values()]
     numbers = [costs.usual_width or 0, costs.left_out_error or 0, *costs.tile_weights]
     numbers += [number for price in prices for number in (*price.by_tile, price.largest_share)]
     lengths = {len(costs.tile_weights), *(len(price.by_tile) for price in prices)}
-    in_range = all(0 <= number < inf for number in numbers)
+    in_range = all(0 <= number < inf for number in (*numbers, costs.scale_width))
     return in_range and lengths == {len(TILES)} and set(costs.sizes) == set(SIZES)
+
+
+def _sound_calibration(calibration: Calibration) -> bool:
+    factors, rows = calibration.factors, calibration.covariance
+    spreads = [*vars(calibration.spreads).values(), calibration.model_spread or 1]
+    return (
+        BOARD in factors
+        and all(0 < number < inf for number in (*factors.values(), *spreads))
+        and (not rows or {len(rows), *map(len, rows)} == {len(factors)})
+        and bool(np.isfinite(rows).all())
+    )
 
 
 def _damaged(path: Path, cause: str) -> OpjouleError:
@@ -103,9 +146,15 @@ def _damaged(path: Path, cause: str) -> OpjouleError:
 
 def _text(value: Any, depth: int = 0) -> str:
     """JSON with a line for each price, so that two cost models can be read side by side."""
+    indent = "\n" + " " * (depth + 1)
     if isinstance(value, dict) and value and "by_tile" not in value:
-        indent = "\n" + " " * (depth + 1)
-        items = (f"{json.dumps(key)}: {_text(each, depth + 1)}" for key, each in value.items())
-        return "{" + indent + ("," + indent).join(items) + "\n" + " " * depth + "}"
+        items = [f"{json.dumps(key)}: {_text(each, depth + 1)}" for key, each in value.items()]
+        return "{" + indent + ("," + indent).join(items) + indent[:-1] + "}"
+    if isinstance(value, tuple) and value and isinstance(value[0], tuple | dict):
+        return "[" + indent + ("," + indent).join(map(_line, value)) + indent[:-1] + "]"
+    return _line(value)
+
+
+def _line(value: Any) -> str:
     rounded = json.loads(json.dumps(value), parse_float=lambda x: float(f"{float(x):.{_DIGITS}g}"))
-    return json.dumps(rounded, allow_nan=False)
+    return json.dumps(rounded, allow_nan=False, ensure_ascii=False)

@@ -1,118 +1,92 @@
-"""Makes the boards that ship, from the published tables."""
+"""Fits the boards that ship again, from the published tables.
 
-from collections.abc import Iterator
-from typing import Any
+A board's file describes it, and its `campaign` names the published rig that its costs rest on.
+Only those costs are written here. A board whose rig has no rows in the tables stays as it is.
+"""
 
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 import pandas as pd
 
 from opjoule.common.tables import write_table
-from opjoule.costs import boards
-from opjoule.costs.learn import fit
-from opjoule.costs.model import CostModel, Memory
-from opjoule.costs.saved import save
-from opjoule.published import tables
+from opjoule.costs.board import Power
+from opjoule.costs.calibration import Calibration
+from opjoule.costs.fitting import fit_operator_costs
+from opjoule.costs.kernel_costs import KernelCosts, Sample
+from opjoule.costs.model import CostModel
+from opjoule.costs.prediction import GROSS_ENERGY, LATENCY, Measurement, Reading
+from opjoule.costs.saved import BOARDS, board_names, save, shipped_board
+from opjoule.graph.file import ModelKey
+from opjoule.published import DATA, tables
 from opjoule.published.architectures import imagenet_architectures, tiny_architectures
-from opjoule.published.rebuild import count_graphs
-from opjoule.runtimes import esp32s3
-
-_LEAST_LINUX_RAM_BYTES = 10**9  # the smallest Raspberry Pi 4's
-_ANOTHER_UNIT = (
-    "These measurements do not follow the protocol of opjoule's own study, and the interval is for "
-    "the board that was measured. Two Raspberry Pi 4s have differed by a factor of two, so measure "
-    "one model on your own board and give it with --scale-by."
-)
-_FOUR_MODELS = (
-    "This is a coarse estimate: only four models were measured, so it prices MACs and nothing else."
-)
-_ACCELERATOR = (
-    "It is an accelerator, whose energy per MAC can depend heavily on the layers. The {count} "
-    "models that were measured cannot describe that."
-)
-_ESP32S3 = CostModel(
-    rig="esp32s3",
-    costs={},
-    hardware="ESP32-S3",
-    runtime="TFLite Micro with ESP-NN",
-    cautions=(
-        "No published energy for it ships with opjoule. `opjoule compare` still says whether a "
-        "model fits and which layers miss the fast kernels, and `opjoule measure --rig esp32s3` "
-        "measures one.",
-    ),
-    memory=Memory("esp-nn", esp32s3.SRAM_BYTES, esp32s3.FLASH_BYTES),
-)
+from opjoule.published.rebuild import count_files, count_graphs
 
 
 def rebuild() -> None:
     """Count the graphs and fit every board again, in the installed package's own data folder."""
-    models, operators = count_graphs([*imagenet_architectures(), *tiny_architectures()])
-    write_table(models, tables.DATA / "models.csv")
-    write_table(operators, tables.DATA / "operators.csv")
-    fitted = list(fit_boards())
-    for path in boards.FOLDER.glob("*.json"):
-        path.unlink()
-    for model in fitted:
-        save(model, boards.FOLDER / f"{model.rig}.json")
+    counted = {"": count_graphs([*imagenet_architectures(), *tiny_architectures()])}
+    if folder := os.environ.get("OPJOULE_REFERENCE_DATA"):
+        counted["micro_"] = count_files(tables.micro_models(), Path(folder))
+    for prefix, (models, operators) in counted.items():
+        write_table(models, DATA / f"{prefix}models.csv")
+        write_table(operators, DATA / f"{prefix}operators.csv")
+    for name in board_names():
+        save(refitted(shipped_board(name)), BOARDS / f"{name}.json")
+    shipped_board.cache_clear()
 
 
-def fit_boards() -> Iterator[CostModel]:
-    operators = tables.operators()
-    yield from _linux_boards(operators)
-    yield from _microcontrollers(operators)
-    yield _ESP32S3
-
-
-def _linux_boards(operators: pd.DataFrame) -> Iterator[CostModel]:
-    """A board's first rig takes its plain name, and the others add what sets them apart."""
-    results, rigs = tables.board_results().assign(role="study"), tables.board_rigs().query("chosen")
-    for rig, first in zip(rigs.itertuples(), ~rigs["board"].duplicated(), strict=True):
-        runtime = rig.runtime.removeprefix("tflite-").replace("-neon", "")
-        submitter = "" if rig.measured_by == "Krai" else f"-{rig.measured_by.lower()}"
-        rows = results[results["rig"] == rig.rig]
-        yield fit(
-            operators,
-            rows,
-            rig.board if first else f"{rig.board}-{runtime}{submitter}",
-            campaign=rig.rig,
-            hardware=tables.BOARD_NAMES[rig.board],
-            runtime=f"{tables.RUNTIME_NAMES[rig.runtime]} ({rig.runtime_version})",
-            boundary=tables.WALL_BOUNDARY,
-            measured_by=rig.measured_by,
-            credit=f"{rig.credit} {tables.MLCOMMONS_NOTICE}",
-            cautions=(_ANOTHER_UNIT,),
-            memory=Memory("litert", _LEAST_LINUX_RAM_BYTES),
-            also_measured={"uint8": "int8"} if "uint8" in set(rows["number_format"]) else {},
+def refitted(model: CostModel) -> CostModel:
+    board = model.board
+    if board.device.runtime == "litert":
+        rows = tables.board_results().query("rig == @board.campaign").assign(role="study")
+        costs = fit_operator_costs(tables.operators(), rows)
+        if costs and "uint8" in set(rows["number_format"]):
+            costs = replace(costs, also_measured={"uint8": "int8"})
+        return CostModel.of(costs, board) if costs else model
+    tiny = tables.tiny_results().query("rig == @board.campaign")
+    rows = tiny if len(tiny) else tables.micro_results().query("rig == @board.campaign")
+    if rows.empty or model.kernel_costs is None:
+        return model
+    known, measured = model.kernel_costs.latency, board
+    if known.borrowed:  # the rig was set up otherwise than the board
+        rig = tables.micro_rigs().set_index("rig").loc[board.campaign]
+        settings = tables.micro_processors()[rig.name]
+        measured = replace(
+            board,
+            clock_hz=rig["clock_hz"],
+            cache=settings.cache,
+            file_aligned=settings.file_aligned,
         )
+    start = KernelCosts(Calibration(spreads=known.spreads))
+    costs, _ = start.calibrated(samples_of(rows), measured)
+    costs = KernelCosts(replace(costs.latency, borrowed=known.borrowed))
+    if tiny.empty:
+        return CostModel.of(costs, board)
+    logs = np.log(tiny[GROSS_ENERGY] / tiny[LATENCY])
+    power = Power(float(np.exp(logs.mean())), max(float(logs.std()), Power.spread))
+    return CostModel.of(costs, replace(board, power=power), _measurements(tiny))
 
 
-def _microcontrollers(operators: pd.DataFrame) -> Iterator[CostModel]:
-    """Each chip's newest result, from among those with latencies if it has any."""
-    results = tables.tiny_results().assign(role="study")
-    rigs = tables.tiny_rigs().query("not repeat")
-    timed = rigs["rig"].isin(results.dropna(subset="latency_s")["rig"])
-    newest = rigs.assign(timed=timed).sort_values(["timed", "round"], kind="stable")
-    for rig in newest.drop_duplicates("chip", keep="last").itertuples():
-        rows = results[results["rig"] == rig.rig]
-        about: dict[str, Any] = {
-            "campaign": rig.rig,
-            "boundary": tables.TINY_BOUNDARY,
-            "measured_by": rig.measured_by,
-            "credit": f"{rig.credit} {tables.MLCOMMONS_NOTICE}",
-        }
-        if rig.accelerator:
-            why = _ACCELERATOR.format(count=len(rows))
-            about |= {"hardware": rig.system, "cautions": (why,), "memory": Memory("vendor")}
-            yield CostModel(rig.chip, {}, **about)
-            continue
-        micro = rig.runtime.startswith("TFLite Micro")
-        yield fit(
-            operators,
-            rows,
-            rig.chip,
-            hardware=f"{rig.system.replace('_', '-')} ({rig.processor})",
-            runtime=rig.runtime,
-            cautions=(_FOUR_MODELS,),
-            memory=Memory(
-                "tflite-micro" if micro else "vendor", int(rig.ram_bytes), int(rig.flash_bytes)
-            ),
-            **about,
+def samples_of(rows: pd.DataFrame) -> list[Sample]:
+    """Published latencies. A file of which only some MACs ran counts as if all had."""
+    layers = tables.micro_layers()
+    latency_s = rows[LATENCY] * (rows["file_macs"] / rows["macs"] if "file_macs" in rows else 1)
+    return [
+        Sample(model, precision, layers[model, precision], LATENCY, value)
+        for model, precision, value in zip(rows["model"], rows["precision"], latency_s, strict=True)
+    ]
+
+
+def _measurements(tiny: pd.DataFrame) -> list[Measurement]:
+    """MLPerf Tiny's closed division runs its reference files."""
+    digests = tables.micro_models().query("precision == 'int8'").set_index("model")["sha256"]
+    return [
+        Measurement(
+            ModelKey(digests[row["model"]]),
+            {outcome: Reading(row[outcome]) for outcome in (LATENCY, GROSS_ENERGY)},
         )
+        for row in tiny.to_dict("records")
+    ]

@@ -1,1 +1,5 @@
-"""Energy that others measured and published, with the graphs that they measured it on."""
+"""What others measured and published, the graphs that they ran, and a data file for each board."""
+
+from pathlib import Path
+
+DATA = Path(__file__).parent / "data"

@@ -18,8 +18,9 @@ WALL_BOUNDARY = (
     "free to work"
 )
 TINY_BOUNDARY = "gross energy at the chip's supply, as each submitter wired it for MLPerf Tiny"
+UNVERIFIED = "Result not verified by MLCommons Association."  # beside every figure from MLPerf
 MLCOMMONS_NOTICE = (
-    "The energies are derived from MLPerf™ submissions and are no official scores. Result not "
-    "verified by MLCommons Association. The MLPerf name and logo are trademarks of MLCommons "
-    "Association in the United States and other countries."
+    f"The energies are derived from MLPerf™ submissions and are no official scores. {UNVERIFIED} "
+    "The MLPerf name and logo are trademarks of MLCommons Association in the United States and "
+    "other countries."
 )

@@ -1,18 +1,21 @@
 """The shipped tables. data/README.md gives their sources, their licence and what was changed."""
 
-from pathlib import Path
+from functools import cache
+from math import nan
 
 import pandas as pd
 
+from opjoule.published import DATA
 from opjoule.published.credit import BOARD_NAMES as BOARD_NAMES
 from opjoule.published.credit import MLCOMMONS_NOTICE as MLCOMMONS_NOTICE
 from opjoule.published.credit import RUNTIME_NAMES as RUNTIME_NAMES
 from opjoule.published.credit import TINY_BOUNDARY as TINY_BOUNDARY
 from opjoule.published.credit import WALL_BOUNDARY as WALL_BOUNDARY
-
-DATA = Path(__file__).parent / "data"
+from opjoule.runtimes.cycles import Cache, Processor, count_cycles
+from opjoule.runtimes.layers import Layer
 
 FIRST_RIG = "pi4_tflite-ruy_v2.0"
+_KEY = ["model", "precision"]
 
 
 def models() -> pd.DataFrame:
@@ -43,7 +46,7 @@ def board_rigs() -> pd.DataFrame:
 
 def board_results() -> pd.DataFrame:
     """A row for each rig, model and precision, with the model's family and predictors."""
-    return _read("board_results.csv").merge(models(), on=["model", "precision"], validate="m:1")
+    return _read("board_results.csv").merge(models(), on=_KEY, validate="m:1")
 
 
 def tiny_rigs() -> pd.DataFrame:
@@ -63,9 +66,70 @@ def tiny_rigs() -> pd.DataFrame:
 
 
 def tiny_results() -> pd.DataFrame:
-    """As `board_results`. Every model is INT8, and round v1.3 has no latencies."""
+    """As `board_results`, for INT8 models.
+
+    `macs` are those that ran, and `file_macs` those of the file. They differ where ST's compiler
+    left out a third of MobileNet, whose other predictors are still the file's.
+    """
     results = _read("tiny_results.csv").assign(precision="int8")
-    return results.merge(models(), on=["model", "precision"], validate="m:1")
+    results = results.merge(models(), on=_KEY, validate="m:1")
+    ran = results.pop("macs_run").fillna(results["macs"]).astype(int)
+    return results.assign(file_macs=results["macs"], macs=ran)
+
+
+def micro_rigs() -> pd.DataFrame:
+    """Microcontrollers that labs measured outside MLPerf. `studied` marks those with many models."""
+    rigs = _read("micro_rigs.csv")
+    return rigs.assign(credit="Measured by " + rigs["measured_by"] + " (" + rigs["licence"] + ").")
+
+
+def micro_models() -> pd.DataFrame:
+    """The static predictors of those labs' models and of MLPerf Tiny's, with their files' hashes."""
+    return _read("micro_models.csv")
+
+
+def micro_operators() -> pd.DataFrame:
+    return _read("micro_operators.csv")
+
+
+def micro_results() -> pd.DataFrame:
+    """As `board_results`. EdgeMark's INT16 models have no graph, and so no family or predictors.
+
+    `kernel_cycles` are the kernel model's for the rig, with no calibration, where it has any.
+    """
+    results = _read("micro_results.csv").merge(micro_models(), "left", _KEY, validate="m:1")
+    known, processors = micro_layers(), micro_processors()
+    results["kernel_cycles"] = [
+        count_cycles(known[model, precision], processors[rig]).cycles if rig in processors else nan
+        for rig, model, precision in results[["rig", *_KEY]].itertuples(index=False)
+    ]
+    return results
+
+
+def micro_processors() -> dict[str, Processor]:
+    """How each studied rig was set up, where opjoule has a model of its kernels."""
+    return {
+        rig.rig: Processor(
+            rig.core,
+            rig.kernels,
+            cache=Cache(int(rig.cache_bytes), int(rig.line_bytes), rig.miss_s * rig.clock_hz)
+            if rig.cache_bytes > 0
+            else None,
+            flash_wait_cycles=rig.flash_wait_cycles,
+            file_aligned=bool(rig.file_aligned),
+        )
+        for rig in micro_rigs().dropna(subset="kernels").itertuples()
+    }
+
+
+@cache
+def micro_layers() -> dict[tuple[str, str], list[Layer]]:
+    """By model and precision, as the kernel model takes them."""
+    layers: dict[tuple[str, str], list[Layer]] = {}
+    for name in ("micro_operators.csv", "micro_int16_layers.csv"):
+        for row in _read(name, dtype=str).fillna("").to_dict("records"):
+            layers.setdefault((row["model"], row["precision"]), []).append(Layer.from_row(row))
+    return layers
 
 
 def _read(name: str, dtype: type | None = None) -> pd.DataFrame:

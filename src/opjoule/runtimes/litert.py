@@ -1,4 +1,7 @@
-"""The amounts of work that each get a price. A term is named (kind of operator, unit of work)."""
+"""The work in a layer as LiteRT's vector kernels see it, in amounts that each get a fitted price.
+
+A *term* is a kind of operator with a unit of work, such as ("depthwise", "macs").
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -42,9 +45,16 @@ _KINDS = {
     "reduction": "MEAN SUM",
     "copy": "PAD PADV2 CONCATENATION SPLIT SPLIT_V SLICE STRIDED_SLICE PACK UNPACK",
     "conversion": "QUANTIZE DEQUANTIZE CAST",
-    "view": "RESHAPE SQUEEZE EXPAND_DIMS SHAPE",
+    "view": "RESHAPE SQUEEZE EXPAND_DIMS SHAPE VAR_HANDLE CALL_ONCE",
 }
 _KIND_OF = {name: kind for kind, names in _KINDS.items() for name in names.split()}
+# These kinds only name or move data. They start no kernel on a pool of threads, which is most of
+# what the price of an operator stands for, so they pay only for the values that they write.
+MOVERS = (
+    *("view", "copy", "READ_VARIABLE", "ASSIGN_VARIABLE", "TRANSPOSE", "GATHER", "GATHER_ND"),
+    *("TILE", "BROADCAST_TO", "FILL", "ZEROS_LIKE", "REVERSE_V2", "MIRROR_PAD"),
+    *("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND", "SPACE_TO_DEPTH", "DEPTH_TO_SPACE"),
+)
 
 Term = tuple[str, str]
 
@@ -76,6 +86,9 @@ class Work:
     def of_steps(cls, steps: Sequence[Step]) -> Self:
         columns = zip(*steps, strict=True) if steps else [()] * len(Step._fields)
         return cls.of(dict(zip(Step._fields, columns, strict=True)))
+
+    def only(self, rows: Sequence[int]) -> "Work":
+        return Work([self.kinds[row] for row in rows], self.amounts[:, rows], self.sizes[rows])
 
     @cached_property
     def total_sizes(self) -> Floats:
@@ -130,7 +143,7 @@ def _amounts(kind: Any, integer: Any, numbers: Mapping[str, Floats]) -> Floats:
     # Each result is scaled, clamped and stored; a recurrent one also passes through its gates.
     results = np.where(padded, padded_results, np.where(recurrent, positions * channels, outputs))
     per_run = {
-        "operators": 1.0,
+        "operators": ~np.isin(kind, MOVERS),
         "weight bytes": weight_bytes * multiplies,
         "macs": np.where(padded, padded_macs, all_macs / np.maximum(repeats, 1)),
         "results": results * multiplies,

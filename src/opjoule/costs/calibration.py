@@ -1,0 +1,202 @@
+"""How far a real microcontroller strays from the counted cycles, and how measurements show it.
+
+A board differs from the emulation by its compiler, its library's release and its memory. So each
+layer's cycles are multiplied by three factors: one for the whole board, one for the layer's type
+and one for its kernel. Their logarithms are taken to be normal, and `calibrate` updates them by
+Bayesian regression. The board's own factor is free, so one result sets that and nothing else. The
+others leave what was known before only as far as the results insist.
+
+The doubt that remains gives the interval. The board's factor is the same for every model, so it
+cancels in a ratio, and the others cancel as far as two models use the same kernels.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import exp, hypot, prod
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opjoule.common.arrays import Floats
+from opjoule.costs.prediction import DEVIATIONS, Estimate
+
+BOARD, INTERPRETER, STALLS = "board", "interpreter", "memory stalls"  # the names of three factors
+TYPES = {"int8": "int8", "uint8": "int8", "int16": "int16", "float32": "fp32"}  # and of three more
+
+_EXTRAPOLATED_WIDTH = 0.7  # for a model whose every cycle is in a layer unlike the emulated ones
+_FREE_SPREAD = 1e3
+_MOST_STEPS, _SETTLED = 50, 1e-9
+_PRIOR_OBSERVATIONS = 4  # the usual spread of a model counts as much as this many
+_FEWEST_TO_SCORE = 3
+
+
+class Part(NamedTuple):
+    """Some of a model's cycles."""
+
+    step: int | None  # the interpreter's belong to none
+    factors: tuple[str, ...]  # the names of those that multiply it
+    cycles: float
+    extrapolated: bool = False
+
+
+@dataclass(frozen=True)
+class Spreads:
+    """How far real boards stray from the counts, as standard deviations of logarithms."""
+
+    model: float = 0.06  # of one model, once every factor is known
+    kernel: float = 0.12
+    type: float = 0.2
+    stalls: float = 0.3
+    # Of the whole board where nobody measured it. Old libraries and small builds are much slower.
+    faster: float = 0.15
+    slower: float = 0.4
+
+    def of(self, factor: str) -> float:
+        if factor == BOARD:
+            return 0.0
+        if factor == STALLS:
+            return self.stalls
+        return self.type if factor in TYPES.values() else self.kernel
+
+
+class Score(NamedTuple):
+    models: int
+    left_out_error: float | None = None  # the median, with each model left out in turn
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The factors of one board and outcome. For an energy, the board's factor is in watts."""
+
+    factors: dict[str, float] = field(default_factory=lambda: {BOARD: 1.0})  # any other is 1
+    # Of the logarithms of `factors`. With none, each is as unsure as `spreads` says.
+    covariance: tuple[tuple[float, ...], ...] = ()
+    spreads: Spreads = Spreads()
+    scores: dict[str, Score] = field(default_factory=dict)  # for each precision that was measured
+    borrowed: bool = False  # they are of a sibling chip or other settings, so the scale is in doubt
+    model_spread: float | None = None  # as the measurements show it, in place of `spreads.model`
+
+    def estimate(self, parts: Sequence[Part], steps: int, precision: str) -> Estimate:
+        """In cycles, or for an energy in watts × cycles."""
+        by_step, by_factor, extrapolated = [0.0] * steps, Counter[str](), 0.0
+        for part in parts:
+            cost = self.cost(part)
+            if part.step is not None:
+                by_step[part.step] += cost
+            by_factor.update(dict.fromkeys(part.factors, cost))
+            extrapolated += cost * part.extrapolated
+        value = by_factor[BOARD]
+        shared = self._widths({name: cost / value for name, cost in by_factor.items()})
+        spread = self.model_spread or self.spreads.model
+        own = hypot(DEVIATIONS * spread, _EXTRAPOLATED_WIDTH * extrapolated / value)
+        sure = precision in self.scores and not self.borrowed
+        sides = (0, 0) if sure else (self.spreads.faster, self.spreads.slower)
+        below, above = (hypot(own, *shared.values(), DEVIATIONS * side) for side in sides)
+        return Estimate(value, (value / exp(below), value * exp(above)), by_step, own, shared)
+
+    def cost(self, part: Part) -> float:
+        return part.cycles * prod(self.factors.get(name, 1.0) for name in part.factors)
+
+    def _widths(self, shares: dict[str, float]) -> dict[str, float]:
+        """The width that each independent doubt gives a model with these shares by factor."""
+        known = self.factors if self.covariance else {}
+        widths = {
+            name: DEVIATIONS * self.spreads.of(name) * share
+            for name, share in shares.items()
+            if name not in known
+        }
+        if known:
+            mixed = np.array([shares.get(name, 0.0) for name in known]) @ self._root
+            widths |= zip(known, (DEVIATIONS * mixed).tolist(), strict=True)
+        return widths
+
+    @cached_property
+    def _root(self) -> Floats:
+        values, vectors = np.linalg.eigh(np.array(self.covariance))
+        return np.asarray(vectors * np.sqrt(np.maximum(values, 0)))
+
+
+class Observation(NamedTuple):
+    """What a whole model, or some of its layers, took."""
+
+    model: str
+    precision: str
+    parts: Sequence[Part]
+    value: float  # in cycles, or for an energy in watts × cycles
+
+
+def calibrate(prior: Calibration, observations: Sequence[Observation]) -> Calibration:
+    problem = _Regression(prior, observations)
+    spread = prior.spreads.model
+    for _ in range(2):  # the first fit shows how far single models stray on this board
+        logs, covariance = problem.solve(spread)
+        misses, slopes = problem.misses(logs)
+        freedom = len(observations) - np.trace(slopes @ covariance @ slopes.T) / spread**2
+        pooled = _PRIOR_OBSERVATIONS * prior.spreads.model**2 + misses @ misses
+        used, spread = spread, float(np.sqrt(pooled / (_PRIOR_OBSERVATIONS + freedom)))
+    models = np.array([f"{each.precision} {each.model}" for each in observations])
+    precisions, errors = np.array([each.precision for each in observations]), None
+    if len(set(models)) >= _FEWEST_TO_SCORE:
+        errors = np.abs(np.expm1(-_left_out(misses, slopes, covariance / used**2, models)))
+    scores = {}
+    for precision in dict.fromkeys(precisions.tolist()):
+        own = precisions == precision
+        error = None if errors is None else float(np.median(errors[own]))
+        scores[precision] = Score(len(set(models[own])), error)
+    return replace(
+        prior,
+        factors=dict(zip(problem.names, np.exp(logs).tolist(), strict=True)),
+        covariance=tuple(map(tuple, covariance.tolist())),
+        scores=scores,
+        borrowed=False,
+        model_spread=spread,
+    )
+
+
+class _Regression:
+    def __init__(self, prior: Calibration, observations: Sequence[Observation]) -> None:
+        sums = [Counter[tuple[str, ...]]() for _ in observations]
+        for own, each in zip(sums, observations, strict=True):
+            for part in each.parts:
+                own.update({part.factors: part.cycles})
+        groups = sorted({group for own in sums for group in own})
+        self.names = sorted({*prior.factors, *(name for group in groups for name in group)})
+        self._cycles = np.array([[own[group] for group in groups] for own in sums], float)
+        self._has = np.array([[name in group for name in self.names] for group in groups], float)
+        self._measured = np.log([each.value for each in observations])
+        self._start = np.log([prior.factors.get(name, 1.0) for name in self.names])
+        spreads = [_FREE_SPREAD if name == BOARD else prior.spreads.of(name) for name in self.names]
+        self._pull = np.diag(np.array(spreads) ** -2)
+
+    def misses(self, logs: Floats) -> tuple[Floats, Floats]:
+        """Each each's logarithm less its prediction's, and how the latter moves with `logs`."""
+        costs = self._cycles * np.exp(self._has @ logs)
+        totals = costs.sum(axis=1)
+        return self._measured - np.log(totals), costs / totals[:, None] @ self._has
+
+    def solve(self, spread: float) -> tuple[Floats, Floats]:
+        """The likeliest logarithms of the factors and their covariance, by Gauss-Newton steps."""
+        logs = self._start.copy()
+        for _ in range(_MOST_STEPS):
+            misses, slopes = self.misses(logs)
+            covariance = np.linalg.inv(slopes.T @ slopes / spread**2 + self._pull)
+            step = covariance @ (slopes.T @ misses / spread**2 - self._pull @ (logs - self._start))
+            logs += step / max(1, np.abs(step).max())  # a long step could overshoot
+            if np.abs(step).max() < _SETTLED:
+                break
+        return logs, np.asarray(covariance)
+
+
+def _left_out(
+    misses: Floats, slopes: Floats, covariance: Floats, models: NDArray[np.str_]
+) -> Floats:
+    """The misses that fits without each model would have, from the hat matrix and no refit."""
+    left_out = np.empty_like(misses)
+    for model in np.unique(models):
+        own = models == model
+        hat = slopes[own] @ covariance @ slopes[own].T
+        left_out[own] = np.linalg.solve(np.eye(len(hat)) - hat, misses[own])
+    return left_out
