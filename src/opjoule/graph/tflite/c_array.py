@@ -1,6 +1,5 @@
 """Takes a .tflite file's bytes out of the C array that firmware keeps it in, as from `xxd -i`."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -19,6 +18,8 @@ _NOT_CODE = re.compile(rf"({_STRING}|{_CHARACTER})|{_COMMENT}|{_DIRECTIVE}", re.
 _LITERAL = re.compile(rf"{_CHARACTER}|-?\b(?:0[xX][0-9a-fA-F]+|0[bB][01]+|\d{{1,20}})")
 _VALUES = re.compile(rf"\{{((?:{_CHARACTER}|[^{{}}';])*+)(\}}?)|=\s*((?:{_STRING}\s*)++)")
 _NAME = re.compile(r"(\w+)\s*(?:\[[^\]]*\]|=\s*\{*\s*$|\{*\s*$)")
+_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]+|[0-7]{1,3}|.)")
+_CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _DECLARATION_CHARACTERS = 300
 _MARK = b"TFL3"
 
@@ -66,8 +67,20 @@ def _models(code: str) -> Iterator[tuple[str, bytes]]:
 
 
 def _text_bytes(strings: str) -> bytes:
-    parts = (string[1:-1].replace(r"\?", "?") for string in re.findall(_STRING, strings))
-    return b"".join(codecs.decode(part, "unicode_escape").encode("latin-1") for part in parts)
+    return b"".join(map(_unquoted, re.findall(_STRING, strings)))
+
+
+def _unquoted(literal: str) -> bytes:
+    """Of a string or a character."""
+    parts = _ESCAPE.split(literal[1:-1])
+    parts[1::2] = map(_escaped, parts[1::2])
+    return "".join(parts).encode("latin-1")
+
+
+def _escaped(escape: str) -> str:
+    if escape[0] in "01234567":
+        return chr(int(escape, 8) % 256)
+    return chr(int(escape[1:], 16) % 256) if escape[1:] else _CONTROLS.get(escape, escape)
 
 
 def _number_bytes(numbers: str) -> bytes:
@@ -85,7 +98,7 @@ def _packed(values: list[int], width: int) -> bytes:
 
 def _number(literal: str) -> int:
     if literal[0] == "'":
-        return ord(codecs.decode(literal[1:-1], "unicode_escape")[0])
+        return _unquoted(literal)[0]
     if not literal.lstrip("-").isdigit():
         return int(literal, 0)
     return int(literal, 8 if re.fullmatch("-?0[0-7]+", literal) else 10)
