@@ -18,7 +18,6 @@ from opjoule.runtimes.cycles import (
     FLASH_WORD,
     INTERPRETER,
     Processor,
-    amounts_of,
     flash_words,
     work_of,
 )
@@ -64,7 +63,8 @@ def layer_samples() -> list[Sample]:
         if (work := work_of(layer, processor_of(row))) is None:
             raise ValueError(f"no kernel is known for the emulated layer {row}")
         words = flash_words(layer, work)
-        samples.append(Sample(row["core"], work.kernel, amounts_of(work), _counts(row), row, words))
+        amounts = {"call": 1, **{name: trips for name, trips in work.amounts.items() if trips}}
+        samples.append(Sample(row["core"], work.kernel, amounts, _counts(row), row, words))
     return samples
 
 

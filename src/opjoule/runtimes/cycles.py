@@ -23,9 +23,9 @@ from typing import Literal, NamedTuple
 from opjoule.runtimes.cmsis_nn import paths as cmsis_nn
 from opjoule.runtimes.esp_nn import paths as esp_nn
 from opjoule.runtimes.layers import Layer
-from opjoule.runtimes.prices import Price, Prices, fitted_prices, price_list
+from opjoule.runtimes.prices import Prices, fitted_prices, price_list
 from opjoule.runtimes.tflm import kernels as reference
-from opjoule.runtimes.work import Amounts, Work
+from opjoule.runtimes.work import Work
 
 Core = Literal["cortex-m0plus", "cortex-m4", "cortex-m33", "cortex-m7", "esp32s3"]
 Kernels = Literal["cmsis-nn", "esp-nn", "esp-nn-ansi", "reference"]
@@ -110,7 +110,7 @@ def count_cycles(
     layers: Sequence[Layer], processor: Processor, prices: Prices | None = None
 ) -> ModelCycles:
     """Price one invocation. `prices` replaces the shipped ones, to score them on other layers."""
-    weight_bytes = sum(layer.constant_bytes for layer in one_for_each_step(layers))
+    weight_bytes = total_weight_bytes(layers)
     steps = [
         _summed([price_layer(layer, processor, weight_bytes, prices) for layer in runs])
         for _, runs in groupby(layers, attrgetter("step"))
@@ -118,8 +118,9 @@ def count_cycles(
     return ModelCycles(steps, interpreter_cycles(sum(run.repeats for run in layers), processor))
 
 
-def one_for_each_step(layers: Sequence[Layer]) -> Iterable[Layer]:
-    return {layer.step: layer for layer in layers}.values()
+def total_weight_bytes(layers: Iterable[Layer]) -> int:
+    """A step's layers in a loop share their weights."""
+    return sum({x.step: size for x in layers if (size := x.constant_bytes)}.values())
 
 
 def interpreter_cycles(operators: int, processor: Processor) -> float:
@@ -137,38 +138,42 @@ def interpreter_cycles(operators: int, processor: Processor) -> float:
 def price_layer(
     layer: Layer, processor: Processor, model_weight_bytes: int, prices: Prices | None = None
 ) -> LayerCycles:
-    written = sum(output.elements for output in layer.outputs) * layer.repeats
-    priced = LayerCycles(layer.step, layer.operator, "", 0, 0, 0, written, custom=layer.custom)
+    step, operator, repeats = layer.step, layer.operator, layer.repeats
+    written = repeats * sum([output.elements for output in layer.outputs])
     work = work_of(layer, processor)
     listed = work and price_list(prices or fitted_prices(), _emulated(processor), work.kernel)
     if not work or not listed:
-        return priced
-    cycles = code_misses = flash_misses = 0.0
-    unsampled = ""
-    for name, trips in amounts_of(work).items():
+        return LayerCycles(step, operator, "", 0, 0, 0, written, custom=layer.custom)
+    cycles, code_misses, flash_misses = listed.prices["call"]
+    doubt = work.caveat or listed.borrowed
+    for name, trips in work.amounts.items():
+        if not trips:
+            continue
         if price := listed.prices.get(name):
-            cycles += trips * price.cycles * listed.factor
+            cycles += trips * price.cycles
             code_misses += trips * price.code_misses
             flash_misses += trips * price.flash_misses
         else:
-            unsampled = f"no emulated layer ran its loop {name}, which is left out"
+            doubt = doubt or f"no emulated layer ran its loop {name}, which is left out"
     misses = stall_cycles = 0.0
     if processor.flash_wait_cycles:
         misses = code_misses
         if processor.weights_in == "flash":
-            misses += flash_misses + flash_words(layer, work) * _word_price(listed.prices)
+            word = listed.prices.get(FLASH_WORD)
+            misses += flash_misses + (word.flash_misses * flash_words(layer, work) if word else 0)
         stall_cycles = misses * processor.flash_wait_cycles
-    if (cache := processor.cache) and processor.weights_in != "ram":
-        lines = _fetched_bytes(layer, work, cache.size_bytes) / cache.line_bytes
-        lines *= _lost(model_weight_bytes, cache.size_bytes)
+    if (cache := processor.cache) and (share := uncached_share(model_weight_bytes, processor)):
+        lines = share * _fetched_bytes(layer, work, cache.size_bytes) / cache.line_bytes
         misses, stall_cycles = misses + lines, stall_cycles + lines * cache.miss_cycles
-    return priced._replace(
-        kernel_path=work.kernel,
-        core_cycles=cycles * layer.repeats,
-        misses=misses * layer.repeats,
-        stall_cycles=stall_cycles * layer.repeats,
-        extrapolated=work.caveat or unsampled or listed.borrowed,
-    )
+    counts = repeats * cycles * listed.factor, repeats * misses, repeats * stall_cycles
+    return LayerCycles(step, operator, work.kernel, *counts, written, doubt)
+
+
+def uncached_share(model_weight_bytes: int, processor: Processor) -> float:
+    """Of the weights, which the cache loses between one inference and the next."""
+    if not processor.cache or processor.weights_in == "ram":
+        return 0
+    return _lost(model_weight_bytes, processor.cache.size_bytes)
 
 
 def work_of(layer: Layer, processor: Processor) -> Work | None:
@@ -182,18 +187,9 @@ def work_of(layer: Layer, processor: Processor) -> Work | None:
         return None
 
 
-def amounts_of(work: Work) -> Amounts:
-    """The call, and the loops that run at all."""
-    return {"call": 1, **{name: trips for name, trips in work.amounts.items() if trips > 0}}
-
-
 def flash_words(layer: Layer, work: Work) -> float:
     """The words of weights that pass through a flash accelerator, if it were a cache."""
     return _fetched_bytes(layer, work, _ACCELERATOR_BYTES) / _FLASH_WORD_BYTES
-
-
-def _word_price(prices: dict[str, Price]) -> float:
-    return prices[FLASH_WORD].flash_misses if FLASH_WORD in prices else 0
 
 
 def _fetched_bytes(layer: Layer, work: Work, cache_bytes: int) -> float:

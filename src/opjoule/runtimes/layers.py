@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 
 from opjoule.graph.model import BITS, Operator, Shape, Tensor
 from opjoule.graph.profile import LoadedModel
+from opjoule.graph.tflite.reader import refusals
 from opjoule.graph.windows import window_of
 
 COLUMNS = ("step", "repeats", "operator", "inputs", "outputs", "options")
 # Operator -> the input that holds its data, where that is not the first
 _DATA_INPUT = {"SPLIT": 1, "TRANSPOSE_CONV": 2, "ASSIGN_VARIABLE": 1}
+_WITHOUT_DATA = ("CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE")
 _WITH_WEIGHTS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+OUTSIDE = -1  # the source of a constant, or of an input of the model
 REDUCTIONS = ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN")
 # Their loops depend on the values of a constant: axes, paddings or strides.
 _WITH_VALUES = (*REDUCTIONS, "PAD", "PADV2", "SPLIT", "STRIDED_SLICE", "TRANSPOSE")
@@ -37,6 +40,9 @@ class Operand(NamedTuple):
     @property
     def bytes(self) -> int:
         return (self.elements * BITS[self.dtype] + 7) // 8
+
+    def shaped(self, shape: Shape) -> "Operand":
+        return Operand(self.dtype, shape, self.constant, self.values)
 
     def __str__(self) -> str:
         mark = "=" + " ".join(map(str, self.values)) if self.values else "c" * self.constant
@@ -68,13 +74,14 @@ class Layer(NamedTuple):
     zero_offset: bool = False  # whether the input's zero point is 0
     aligned: bool = False  # whether the weights start at a multiple of 16 bytes in the file
     custom: bool = False
+    sources: tuple[int, ...] = ()  # for each input, the step that writes it. Only hints need them
 
     @property
     def data(self) -> Operand:
         """The input that holds its data or, where it has none, its output."""
-        at = _DATA_INPUT.get(self.operator, 0)
-        given = (*self.inputs[at : at + 1], *self.outputs)
-        return next((x for x in given if x and x.dtype != "resource"), Operand("resource", ()))
+        if self.operator in _WITHOUT_DATA:
+            return self.outputs[0] if self.outputs else Operand("resource", ())
+        return self.operand(_DATA_INPUT.get(self.operator, 0))
 
     @property
     def output(self) -> Operand:
@@ -82,7 +89,7 @@ class Layer(NamedTuple):
 
     @property
     def constant_bytes(self) -> int:
-        return sum(operand.bytes for operand in self.inputs if operand and operand.constant)
+        return sum([operand.bytes for operand in self.inputs if operand and operand.constant])
 
     def operand(self, index: int) -> Operand:
         """An input that the operator cannot do without."""
@@ -128,19 +135,24 @@ _OPTIONS = {name: value for name, value in Layer._field_defaults.items() if name
 
 def layers_of(model: LoadedModel) -> list[Layer]:
     """The layers of one invocation, in the order of the profile's steps."""
-    return [
-        layer_of(run, step, repeats)
-        for step, operator in enumerate(model.operators)
-        for run, repeats in operator.runs
-    ]
+    layers = []
+    writers: dict[Tensor | None, int] = {}
+    with refusals(model.profile.file.source):
+        for step, operator in enumerate(model.operators):
+            sources = tuple([writers.get(tensor, OUTSIDE) for tensor in operator.inputs])
+            layers += [layer_of(run, step, repeats, sources) for run, repeats in operator.runs]
+            writers.update(dict.fromkeys(operator.outputs, step))
+    return layers
 
 
-def layer_of(operator: Operator, step: int = 0, repeats: int = 1) -> Layer:
+def layer_of(
+    operator: Operator, step: int = 0, repeats: int = 1, sources: tuple[int, ...] = ()
+) -> Layer:
     operand = _with_values if operator.name in _WITH_VALUES else _operand
-    inputs = tuple([tensor and operand(tensor) for tensor in operator.inputs])
+    inputs = tuple([operand(tensor) if tensor else None for tensor in operator.inputs])
     outputs = tuple([_operand(tensor) for tensor in operator.outputs])
     options = {"custom": True} if operator.custom else _options(operator)
-    return Layer(operator.name, inputs, outputs, step, repeats, **options)
+    return Layer(operator.name, inputs, outputs, step, repeats, sources=sources, **options)
 
 
 def _operand(tensor: Tensor) -> Operand:

@@ -94,6 +94,8 @@ def _pointwise(layer: Layer, _: bool) -> Amounts:
     rows, pairs = layer.output.elements // filters // calls, calls * (filters // 2)
     return {
         "product": calls,
+        # Two of the inner loops together outgrow a flash accelerator's 1 KB of code.
+        "mixed_pair": pairs * bool((rows > 1 and rows % 2) or (depth > 16 and depth % 16)),
         **loop("weight_sums", pairs, depth, 1),
         **loop("tile", pairs * (rows // 2), depth, 16, 4, 1),
         **loop("odd_row", pairs * (rows % 2), depth, 16, 4, 1),

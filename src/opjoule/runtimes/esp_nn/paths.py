@@ -164,7 +164,7 @@ def work(layer: Layer) -> Work | None:
             found = Work("softmax", reference.softmax(layer))
         case operator:
             found = Work(operator.lower(), loop("tensor", 1, layer.output.elements, 8, 1))
-    return found._replace(caveat=reference.unpacking(layer))
+    return found._replace(caveat=found.caveat or reference.unpacking(layer))
 
 
 def ansi_work(layer: Layer) -> Work | None:
@@ -276,10 +276,13 @@ def _depthwise(conv: Convolution) -> Work:
     """Vector kernels copy the weights first, so they read them once."""
     route = conv.route
     if route is Route.DEPTHWISE_PLAIN:
-        quads, singles = (conv.channels * part for part in divmod(conv.multiplier, 4))
-        amounts = {**conv.clipped("quad", quads), **conv.clipped("single", singles)}
-        name = "dw_c_mult1" if conv.multiplier == 1 else "dw_c"
-        return Work(name, {"channel": conv.places * conv.channels, **amounts}, conv.places)
+        amounts = conv.clipped("single", conv.filters)
+        if conv.multiplier == 1:
+            return Work("dw_c_mult1", {**amounts, "place": conv.places}, conv.places)
+        caveat = "no depth multiplier above 4 was emulated in this kernel" * (conv.multiplier > 4)
+        return Work(
+            "dw_c", {**amounts, "channel": conv.places * conv.channels}, conv.places, caveat
+        )
     if route is Route.DEPTHWISE_FAST and conv.rows.lead == conv.columns.lead:
         name, amounts = _depthwise_3x3(conv)
     elif route in (Route.DEPTHWISE_FAST, Route.DEPTHWISE_REPACKED):
