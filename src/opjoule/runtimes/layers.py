@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from opjoule.graph.model import BITS, Operator, Shape, Tensor
 from opjoule.graph.profile import LoadedModel
-from opjoule.graph.tflite.reader import refusals
+from opjoule.graph.tflite.reader import errors_naming
 from opjoule.graph.windows import window_of
 
 COLUMNS = ("step", "repeats", "operator", "inputs", "outputs", "options")
@@ -137,7 +137,7 @@ def layers_of(model: LoadedModel) -> list[Layer]:
     """The layers of one invocation, in the order of the profile's steps."""
     layers = []
     writers: dict[Tensor | None, int] = {}
-    with refusals(model.profile.file.source):
+    with errors_naming(model.profile.file.path):
         for step, operator in enumerate(model.operators):
             sources = tuple([writers.get(tensor, OUTSIDE) for tensor in operator.inputs])
             layers += [layer_of(run, step, repeats, sources) for run, repeats in operator.runs]
@@ -171,13 +171,10 @@ def _options(operator: Operator) -> dict[str, Any]:
     if len((window := window_of(operator)).kernel) == 2:
         options = {"window": window.kernel, "stride": window.stride, "dilation": window.dilation}
     if name in _WITH_WEIGHTS:
-        weights = operator.operand(1)
-        options["aligned"] = getattr(weights, "file_offset", 1) % 16 == 0
-        if operator.operand(0).dtype == "int8":
-            data = operator.operand(0).table.Quantization()
-            options["zero_offset"] = not (data and data.ZeroPointLength() and data.ZeroPoint(0))
-        if name == "FULLY_CONNECTED" and (scales := weights.table.Quantization()):
-            options["per_channel"] = scales.ScaleLength() > 1
+        data, weights = operator.operand(0), operator.operand(1)
+        options["aligned"] = weights.file_offset % 16 == 0
+        options["zero_offset"] = data.dtype == "int8" and not data.zero_point
+        options["per_channel"] = name == "FULLY_CONNECTED" and len(weights.scales) > 1
     elif name == "BATCH_MATMUL":
         options = {"adjoint_x": option("AdjX", False), "adjoint_y": option("AdjY", False)}
     elif name in ("CONCATENATION", "PACK", "UNPACK"):
