@@ -14,12 +14,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from opjoule.analysis.doubts import why_unfit
-from opjoule.analysis.intervals import Interval
-from opjoule.analysis.memory import additive_costs, compare_with_activations
-from opjoule.analysis.reduction import reduce_trials
+from opjoule.analysis.evidence import reduce_trials
+from opjoule.analysis.questions.q1_macs import split_slopes, track
+from opjoule.analysis.questions.q3_predictors import additive_costs, compare_with_activations
 from opjoule.analysis.scope import Scope
-from opjoule.analysis.tracking import split_slopes, track
+from opjoule.analysis.statistics import Interval
+from opjoule.analysis.suspect_readings import why_unfit
 from opjoule.common.tables import read_own_table
 from opjoule.records.campaign import open_campaign
 from opjoule.records.freeze import PREDICTORS

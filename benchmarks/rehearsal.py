@@ -17,8 +17,8 @@ import pandas as pd
 
 from opjoule.analysis.findings import Findings, analyse
 from opjoule.analysis.from_campaigns import gather
+from opjoule.analysis.questions.q1_macs import track
 from opjoule.analysis.scope import Scope
-from opjoule.analysis.tracking import track
 from opjoule.bench.rigs import resolve_rig
 from opjoule.campaign.campaign import measure_freeze
 from opjoule.common.tables import read_own_table
@@ -77,7 +77,7 @@ def pair_results(findings: Findings) -> pd.DataFrame:
 
 def show(findings: Findings, expected: str) -> None:
     settings = {s.rig: s.campaign.manifest.rig_settings["sim"] for s in findings.evidence.sources}
-    for each in findings.lead_conditions:
+    for each in findings.leading:
         test, costs = each.lead.memory_test, each.lead.additive
         assert costs and test.gain_ci
         print(

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from opjoule.analysis.accuracy import accuracy_choices
-from opjoule.analysis.near_pairs import near_pairs
+from opjoule.analysis.questions.accuracy import accuracy_choices
+from opjoule.analysis.questions.q4_pairs import near_pairs
 from opjoule.analysis.settings import AnalysisSettings
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from benchmarks.intervals import noisy_slope, noisy_trials
-from opjoule.analysis.doubts import doubts
 from opjoule.analysis.findings import analyse
 from opjoule.analysis.from_campaigns import gather
+from opjoule.analysis.suspect_readings import check_readings
 from tests.analysis.campaigns import write_campaign
 from tests.analysis.corpus import corpus
 
@@ -42,10 +42,10 @@ def test_a_campaign_in_the_noise_says_why_it_has_no_fit(tmp_path):
         return trials.assign(energy_j=trials["energy_j"] + noise)
 
     found = findings_of(tmp_path, "energy_j", power=lambda _: 1.0, change_trials=swamp, pairs=[])
-    fits = found.conditions[0].lead
+    fits = found.strata[0].lead
     assert (fits.macs.status, fits.macs.slope, fits.slopes.within) == ("in_noise", None, None)
     assert (fits.held_out, fits.additive, fits.memory_test.verdict) == ({}, None, "untested")
-    assert (found.conditions[0].trust.wrong_share, found.near_pairs) == (None, [])
+    assert (found.strata[0].trust.wrong_share, found.near_pairs) == (None, [])
     (warning,) = found.warnings
     assert "zero or negative" in warning and warning in found.evidence.notes
 
@@ -74,7 +74,7 @@ def test_sound_trials_draw_no_warning(tmp_path):
 
 def test_an_outcome_that_does_not_vary_is_not_a_perfect_prediction(tmp_path):
     found = findings_of(tmp_path, latency=lambda _: 0.002, noise=0)
-    fit = found.conditions[0].lead.macs
+    fit = found.strata[0].lead.macs
     assert (fit.status, fit.slope, fit.held_out_error) == ("constant", None, None)
     assert "does not vary" in found.warnings[0]
 
@@ -86,5 +86,5 @@ def test_a_models_only_trial_far_from_its_family_is_named(tmp_path, factor, said
         return trials
 
     campaign = write_campaign(tmp_path / "a", change_trials=slip, repetitions=1)
-    (warning,) = doubts(gather([campaign], None, False))
+    (warning,) = check_readings(gather([campaign], None, False))
     assert "residual_16 (" in warning and said in warning

@@ -5,8 +5,8 @@ from scipy import stats
 
 from opjoule.analysis.findings import analyse
 from opjoule.analysis.from_campaigns import gather
-from opjoule.analysis.pair_ratios import judge
-from opjoule.report.exports import jsonable
+from opjoule.analysis.questions.q4_pairs import judge
+from opjoule.report.section import jsonable
 from tests.analysis.campaigns import latency, write_campaign, write_freeze
 from tests.analysis.corpus import corpus
 
@@ -42,8 +42,8 @@ def test_repeating_every_trial_ten_times_changes_no_fit(tmp_path):
                 tmp_path / name / "b", change_trials=repeat, rig="other", seed=1, noise=0.1
             ),
         )
-        parts = [[c.plain, c.primary] for c in found.conditions], found.platforms
-        return found.conditions[0].n_trials, numbers(jsonable(parts))
+        parts = [[c.plain, c.primary] for c in found.strata], found.platforms
+        return found.strata[0].n_trials, numbers(jsonable(parts))
 
     (trials, once), (more_trials, ten_times) = fits("once", 1), fits("ten", 10)
     assert (trials, more_trials) == (215, 2150)
@@ -53,10 +53,10 @@ def test_repeating_every_trial_ten_times_changes_no_fit(tmp_path):
 
 def test_calibration_graphs_move_no_fit(tmp_path):
     graphs = CORPUS.head(4).assign(model=list("abcd"), family="probe", role="calibration", macs=1)
-    alone = findings_of(write_campaign(tmp_path / "a", noise=0)).conditions
+    alone = findings_of(write_campaign(tmp_path / "a", noise=0)).strata
     beside = findings_of(
         write_campaign(tmp_path / "b", pd.concat([CORPUS, graphs]), noise=0)
-    ).conditions
+    ).strata
     assert jsonable(beside) == jsonable(alone)
     assert (alone[0].plain.n_models, alone[0].primary.n_models, alone[0].primary.n_families) == (
         43,
@@ -81,7 +81,7 @@ def test_calibration_graphs_give_the_slope_between_families(tmp_path):
     found = findings_of(
         write_campaign(tmp_path / "a", models, latency=lambda m: (1 + m["macs"]) ** 0.7 * offsets)
     )
-    assert found.conditions[0].primary.slopes.between is None
+    assert found.strata[0].primary.slopes.between is None
     (wide,) = found.calibrated_slopes
     assert (wide.n_models, wide.n_calibration_graphs) == (43, 5)
     assert 0.5 < wide.slopes.between_ci[0] < 0.7 < wide.slopes.between_ci[1] < 0.9

@@ -55,7 +55,7 @@ def test_rigs_pool_by_their_identity_and_are_labelled_by_its_difference(tmp_path
 
 def test_the_findings_name_the_steady_method(tmp_path):
     found = analyse(measured(write_campaign(tmp_path / "a", FEW, latency_method="steady")))
-    assert found.conditions[0].latency_method == "steady"
+    assert found.strata[0].latency_method == "steady"
 
 
 def test_a_copy_of_a_campaign_counts_once_and_the_fuller_one_is_used(tmp_path):

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from statsmodels.regression.mixed_linear_model import MixedLM, MixedLMResults
 
 from opjoule.analysis import mixed
-from opjoule.analysis.folds import folds
 from opjoule.analysis.mixed import NoFit, Sample
 from opjoule.analysis.scope import leave_out, leave_out_mixed
+from opjoule.costs.folds import folds
 
 
 def sample(seed=0, sizes=(5, 4, 6, 3, 1), family_sd=0.3, residual_sd=0.05, tasks=1):

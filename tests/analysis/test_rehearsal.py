@@ -44,7 +44,7 @@ def freeze(tmp_path_factory):
 
 def test_planted_effects_are_found(freeze, tmp_path):
     findings = rehearse(freeze, tmp_path, 0, SHORT)
-    assert [each.lead.memory_test.verdict for each in findings.lead_conditions] == ["better"] * 2
+    assert [each.lead.memory_test.verdict for each in findings.leading] == ["better"] * 2
     (contrast,) = findings.lead_platforms
     assert contrast.verdict == "differs"
     assert contrast.lead.slope == pytest.approx(planted_slope_change(findings), abs=0.02)
@@ -55,6 +55,6 @@ def test_planted_effects_are_found(freeze, tmp_path):
 
 def test_effects_that_are_switched_off_are_not_found(freeze, tmp_path):
     findings = rehearse(freeze, tmp_path, 0, SHORT | {"sim": SWITCHED_OFF})
-    verdicts = [each.lead.memory_test.verdict for each in findings.lead_conditions]
+    verdicts = [each.lead.memory_test.verdict for each in findings.leading]
     assert [*verdicts, findings.lead_platforms[0].verdict] == ["no_evidence"] * 3
     assert pair_results(findings)["verdict"].tolist() == ["equivalent"] * 4

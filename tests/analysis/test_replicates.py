@@ -4,7 +4,7 @@ import pytest
 
 from opjoule.analysis.findings import analyse
 from opjoule.analysis.from_campaigns import gather
-from opjoule.analysis.replicates import compare_replicates, unbridged
+from opjoule.analysis.health import compare_replicates, unbridged
 from opjoule.analysis.settings import AnalysisSettings
 from tests.analysis.campaigns import digest, latency, write_campaign, write_freeze
 from tests.analysis.corpus import corpus

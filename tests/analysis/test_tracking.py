@@ -3,12 +3,15 @@ import pytest
 from scipy import stats
 
 from benchmarks.intervals import claims, coverage, primary, simulate, table
-from opjoule.analysis.association import pearson, spearman
-from opjoule.analysis.comparison import compare
 from opjoule.analysis.from_tables import read_tables
-from opjoule.analysis.memory import additive_costs, compare_with_activations
+from opjoule.analysis.questions.q1_macs import check_anchors, split_slopes, track
+from opjoule.analysis.questions.q3_predictors import (
+    additive_costs,
+    compare,
+    compare_with_activations,
+)
 from opjoule.analysis.scope import Scope, family_weights
-from opjoule.analysis.tracking import check_anchors, split_slopes, track
+from opjoule.analysis.statistics import pearson, spearman
 from tests.analysis.corpus import corpus
 
 CORPUS = corpus()

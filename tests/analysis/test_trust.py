@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from opjoule.analysis.questions.trust import cost_of_trust
 from opjoule.analysis.settings import AnalysisSettings
-from opjoule.analysis.trust import cost_of_trust
 
 
 def trust(models, log_sd=0.01, trials=5):

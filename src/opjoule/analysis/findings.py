@@ -1,106 +1,139 @@
-"""The whole analysis: evidence in, findings out."""
+"""The whole analysis: every question is asked here, before anything is worded or drawn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from statistics import median
 
 import pandas as pd
 
-from opjoule.analysis.accuracy import AccuracyChoice, accuracy_choices
-from opjoule.analysis.conditions import (
-    CalibratedSlopes,
-    Condition,
-    analyse_conditions,
-    with_calibration_graphs,
-)
-from opjoule.analysis.contrasts import (
-    PlatformContrast,
-    PrecisionContrast,
-    compare_platforms,
-    compare_precisions,
-)
-from opjoule.analysis.corpus import Corpus, StudyTables, describe_corpus
-from opjoule.analysis.doubts import doubts
+from opjoule.analysis import health
+from opjoule.analysis.corpus import describe_corpus
 from opjoule.analysis.evidence import OUTCOMES, Evidence
-from opjoule.analysis.health import Health, check_health, undeployed
-from opjoule.analysis.near_pairs import NearPairs, near_pairs
-from opjoule.analysis.pair_ratios import PairRatio, pair_ratios
-from opjoule.analysis.replicates import Replicate, compare_replicates, unbridged
+from opjoule.analysis.questions import accuracy, precision, q2_platforms, q4_pairs
+from opjoule.analysis.strata import Stratum, fit_strata
+from opjoule.analysis.suspect_readings import check_readings
+
+LATENCY = "latency_s"
 
 
 @dataclass(frozen=True)
-class Findings:
-    """Each list runs through net energy, gross energy and latency, in that order."""
+class StudyTables:
+    """What a study's other stages found."""
 
-    evidence: Evidence
-    conditions: list[Condition]
-    platforms: list[PlatformContrast]
-    pairs: list[PairRatio]
-    precisions: list[PrecisionContrast]
-    health: list[Health]
-    undeployed: pd.DataFrame = field(default_factory=lambda: undeployed([]))
-    warnings: list[str] = field(default_factory=list)  # the notes that bear on every answer
-    calibrated_slopes: list[CalibratedSlopes] = field(default_factory=list)
-    replicates: list[Replicate] = field(default_factory=list)
-    near_pairs: list[NearPairs] = field(default_factory=list)  # where no freeze lists pairs
-    accuracy: list[AccuracyChoice] = field(default_factory=list)
-    corpus: Corpus | None = None
+    validation: pd.DataFrame | None = None
     quality: pd.DataFrame | None = None
-    featured: tuple[str, ...] = ()  # the rigs that a report draws in full, if not all
+
+
+@dataclass(frozen=True)
+class Misses:
+    """How far MACs miss and what does best, as medians over rigs and precisions."""
+
+    n_rigs: int
+    macs: float
+    lowest: float  # of the misses of MACs
+    highest: float
+    correlation: float  # of log outcome with log MACs
+    rival: str | None  # the best other predictor that needs only the file
+    rival_error: float | None
+    latency_error: float | None  # where latency was recorded beside an energy
+
+
+class Findings:
+    """The answer to each question. Lists run through net energy, gross energy and latency.
+
+    Of very many rigs, only the `featured` are drawn in full and compared with the others.
+    """
+
+    def __init__(
+        self,
+        evidence: Evidence,
+        strata: list[Stratum],
+        study: StudyTables = StudyTables(),  # it is frozen
+        featured: Sequence[str] = (),
+        warnings: Sequence[str] = (),
+    ) -> None:
+        self.evidence, self.strata, self.quality = evidence, strata, study.quality
+        self.featured, self.warnings = featured, [*evidence.warnings, *warnings]
+        self.notes = [*evidence.notes, *warnings]
+        self._lead_outcomes = {each.rig: each.outcome for each in reversed(strata)}
+        self.has_energy = any(each.outcome != LATENCY for each in strata)
+        self.leading = [each for each in strata if self.leads(each.rig, each.outcome)]
+        self.answering = [each for each in self.leading if self.counts(each.outcome)]
+        self.scored = [each for each in self.answering if "macs" in each.lead.held_out]
+        confidence = evidence.settings.confidence
+        clear = [each for each in strata if not each.in_noise]
+        clear_leads = [each for each in self.leading if not each.in_noise]
+
+        # The questions. Those that concern one stratum at a time are asked in strata.py.
+        self.misses = _misses(self.scored) if self.scored else None
+        self.platforms = q2_platforms.compare_platforms(clear, confidence, featured)
+        self.pairs = q4_pairs.pair_ratios(evidence, strata)
+        self.near_pairs = [] if self.pairs else q4_pairs.near_pairs(clear_leads, evidence.settings)
+        self.accuracy = accuracy.accuracy_choices(clear_leads, study.quality)
+        self.precisions = precision.compare_precisions(clear, confidence)
+        self.corpus = describe_corpus(evidence, self.pairs, study.validation)
+        self.health = health.check_health(evidence)
+        self.replicates = health.compare_replicates(evidence)
+        self.undeployed = health.undeployed(evidence.sources)
 
     def features(self, rig: str) -> bool:
         return not self.featured or rig in self.featured
 
     def leads(self, rig: str, outcome: str) -> bool:
         """Whether this is the first outcome that the rig has, by which the report answers."""
-        return outcome == next(each.outcome for each in self.conditions if each.rig == rig)
+        return self._lead_outcomes.get(rig) == outcome
+
+    def counts(self, outcome: str) -> bool:
+        """Whether an outcome has a say in the verdicts, as latency has only without energy."""
+        return outcome != LATENCY or not self.has_energy
 
     @property
-    def lead_conditions(self) -> list[Condition]:
-        return [each for each in self.conditions if self.leads(each.rig, each.outcome)]
-
-    @property
-    def lead_platforms(self) -> list[PlatformContrast]:
+    def lead_platforms(self) -> list[q2_platforms.PlatformContrast]:
         """For each two rigs, their first shared outcome, in INT8 if both have it."""
-        leads: dict[frozenset[str], PlatformContrast] = {}
+        leads: dict[frozenset[str], q2_platforms.PlatformContrast] = {}
         for each in self.platforms:
             leads.setdefault(frozenset([each.first, each.second]), each)
         return list(leads.values())
 
-    @property
-    def has_energy(self) -> bool:
-        return any(each.outcome != "latency_s" for each in self.conditions)
-
 
 def analyse(
-    evidence: Evidence, outcomes: Sequence[str] = OUTCOMES, study: StudyTables | None = None
+    evidence: Evidence,
+    outcomes: Sequence[str] = OUTCOMES,
+    study: StudyTables = StudyTables(),  # it is frozen
 ) -> Findings:
-    conditions = analyse_conditions(evidence, outcomes)
-    confidence = evidence.settings.confidence
-    comparable = [each for each in conditions if not each.in_noise]
-    warnings = doubts(evidence) + (unbridged(evidence) if evidence.sources else [])
-    findings = Findings(
-        evidence=replace(evidence, notes=[*evidence.notes, *warnings]),
-        conditions=conditions,
-        platforms=compare_platforms(comparable, confidence),
-        pairs=pair_ratios(evidence, conditions),
-        precisions=compare_precisions(comparable, confidence),
-        health=check_health(evidence),
-        undeployed=undeployed(evidence.sources),
-        warnings=evidence.warnings + warnings,
-        replicates=compare_replicates(evidence),
-        calibrated_slopes=with_calibration_graphs(evidence, conditions),
-    )
-    return with_study(findings, study or StudyTables())
+    warnings = check_readings(evidence) + health.unbridged(evidence)
+    return Findings(evidence, fit_strata(evidence, outcomes), study, warnings=warnings)
 
 
-def with_study(findings: Findings, study: StudyTables) -> Findings:
-    """Adds the findings that only describe, which can draw on the study's own tables."""
-    evidence = findings.evidence
-    leading = [each for each in findings.lead_conditions if not each.in_noise]
-    return replace(
-        findings,
-        near_pairs=[] if findings.pairs else near_pairs(leading, evidence.settings),
-        accuracy=accuracy_choices(leading, study.quality),
-        corpus=describe_corpus(evidence, study.validation),
-        quality=study.quality,
+def having(strata: Sequence[Stratum], predictor: str) -> list[Stratum]:
+    """The strata that scored a predictor on the same models as MACs, so that the two compare."""
+    return [
+        each
+        for each in strata
+        if predictor in (held_out := each.lead.held_out)
+        and held_out[predictor].n_models == held_out["macs"].n_models
+    ]
+
+
+def typical_error(strata: Sequence[Stratum], predictor: str) -> float:
+    return median(each.lead.held_out[predictor].error for each in strata)
+
+
+def _misses(strata: list[Stratum]) -> Misses:
+    errors = [each.lead.held_out["macs"].error for each in strata]
+    rivals = {
+        name: typical_error(strata, name)
+        for name in strata[0].lead.held_out
+        if name not in ("macs", LATENCY) and len(having(strata, name)) == len(strata)
+    }
+    rival, timed = min(rivals, key=rivals.__getitem__, default=None), having(strata, LATENCY)
+    return Misses(
+        n_rigs=len({each.rig for each in strata}),
+        macs=median(errors),
+        lowest=min(errors),
+        highest=max(errors),
+        correlation=median(each.lead.macs.pearson_log or 0 for each in strata),
+        rival=rival,
+        rival_error=rivals[rival] if rival else None,
+        latency_error=typical_error(timed, LATENCY) if timed else None,
     )

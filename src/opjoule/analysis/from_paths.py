@@ -24,8 +24,9 @@ def read_sources(
     unit: Mapping[str, str] | None = None,
     where: Where | None = None,
     pool: str | Sequence[str] = (),
+    needs_family: bool = True,
 ) -> list[Evidence]:
-    """What was measured, then what was simulated. The options are for tables."""
+    """The evidence of what was measured, then of what was simulated. Options are for tables."""
     if not sources:
         raise OpjouleError("Name a campaign folder or a CSV table.")
     for source in sources:
@@ -34,7 +35,13 @@ def read_sources(
     folders = [source for source in sources if source.is_dir()]
     if not folders:
         return read_tables(
-            sources, column, listed(predictor), units=unit, where=where, pool=listed(pool)
+            sources,
+            column,
+            listed(predictor),
+            units=unit,
+            where=where,
+            pool=listed(pool),
+            needs_family=needs_family,
         )
     if len(folders) < len(sources):
         raise OpjouleError("Give either campaign folders or tables, and analyse the others apart.")
@@ -54,7 +61,7 @@ def read_sources(
 
 
 def log_remarks(evidence: Evidence, full_list: Path | None = None) -> None:
-    """Log its notes and what was left out. `full_list` is a file that names all of the latter."""
+    """Log the evidence's notes and what was left out, all of which the file `full_list` names."""
     for note in evidence.notes:
         if note in evidence.warnings:
             logger.warning("%s", note)

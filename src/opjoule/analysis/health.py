@@ -1,17 +1,29 @@
-"""Whether a rig's campaigns can be trusted: losses, drift, heat and the detection limit."""
+"""Whether a rig's campaigns can be trusted: losses, drift, heat, and how well results repeat."""
 
 import logging
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from opjoule.analysis.association import spearman
-from opjoule.analysis.evidence import OUTCOMES, Evidence, Source
+from opjoule.analysis.evidence import (
+    OUTCOMES,
+    Evidence,
+    PooledCampaign,
+    logs_by,
+    shifts_between,
+    without_shifts,
+)
+from opjoule.analysis.statistics import Interval, geometric_mean, relative_errors, spearman
 from opjoule.common.errors import OpjouleError
+from opjoule.common.notices import Notice
 
 _log = logging.getLogger(__name__)
+
+Kind = Literal["campaign", "top_up", "weights"]
 
 
 @dataclass(frozen=True)
@@ -35,7 +47,6 @@ class Health:
     temperature_spearman: float | None
     # Every trial in the order run, with `log_deviation` from its model's mean where it is valid.
     register: pd.DataFrame = field(repr=False)
-    sources: list[Source] = field(repr=False)
     trace: SampleTrace | None = field(default=None, repr=False)
 
 
@@ -44,7 +55,7 @@ def check_health(evidence: Evidence) -> list[Health]:
     return [_check(rig, [each for each in evidence.sources if each.rig == rig]) for rig in rigs]
 
 
-def _check(rig: str, sources: list[Source]) -> Health:
+def _check(rig: str, sources: list[PooledCampaign]) -> Health:
     campaigns = [source.campaign for source in sources if len(source.campaign.trials)]
     register = pd.concat([each.trials.assign(campaign=each.id) for each in campaigns])
     register = register.reset_index(drop=True).astype({"temperature_c": float})
@@ -72,12 +83,11 @@ def _check(rig: str, sources: list[Source]) -> Health:
         order_spearman=drift_with("place"),
         temperature_spearman=drift_with("temperature_c"),
         register=register,
-        sources=sources,
         trace=_sample_trace(register[valid], sources),
     )
 
 
-def _sample_trace(trials: pd.DataFrame, sources: list[Source]) -> SampleTrace | None:
+def _sample_trace(trials: pd.DataFrame, sources: list[PooledCampaign]) -> SampleTrace | None:
     traced = trials.dropna(subset=["trace", "net_power_w"])
     if traced.empty:
         return None
@@ -90,7 +100,7 @@ def _sample_trace(trials: pd.DataFrame, sources: list[Source]) -> SampleTrace | 
         return None
 
 
-def undeployed(sources: list[Source]) -> pd.DataFrame:
+def undeployed(sources: list[PooledCampaign]) -> pd.DataFrame:
     """The models that did not run on a rig at their latest attempt, with the reason."""
     columns = ["rig", "model", "precision", "reason", "detail"]
     attempts = [source.campaign.suitability.assign(rig=source.rig) for source in sources]
@@ -98,3 +108,108 @@ def undeployed(sources: list[Source]) -> pd.DataFrame:
         return pd.DataFrame(columns=columns)
     latest = pd.concat(attempts).drop_duplicates(columns[:3], keep="last")
     return latest.loc[~latest["deployed"].astype(bool), columns]
+
+
+@dataclass(frozen=True)
+class Replicate:
+    """One campaign, or one other set of weights, over the rest, on the files that they share."""
+
+    rig: str
+    outcome: str
+    kind: Kind
+    name: str
+    against: list[str]  # campaigns
+    n_models: int  # counting each precision
+    shift: float  # the geometric mean of the ratios
+    shift_ci: Interval | None
+    # How far the ratios lie from that shift, which is how far a comparison of models would move.
+    median_disagreement: float | None
+    p90_disagreement: float | None
+    spearman: float | None
+    rows: pd.DataFrame = field(repr=False)  # precision, model, log_value and log_ratio
+
+
+def compare_replicates(evidence: Evidence) -> list[Replicate]:
+    """Each campaign, top-up and retraining against the rest, by outcome and then by rig."""
+    if not evidence.sources:
+        return []
+    return [
+        replicate
+        for outcome in OUTCOMES
+        for rig, trials in evidence.trials.dropna(subset=outcome).groupby("rig")
+        for compare in (_campaigns, _weights)
+        for replicate in compare(evidence, rig, outcome, trials)
+    ]
+
+
+def unbridged(evidence: Evidence) -> list[Notice]:
+    """A warning for each campaign whose level cannot be tied to its rig's other campaigns."""
+    if not evidence.sources:
+        return []
+    return [
+        Notice(
+            "unbridged",
+            f"{name} shares no model with the larger campaigns of {rig}, so any drift between "
+            "them passes for a difference between models. Measure a few models in both.",
+            campaign=name,
+        )
+        for rig, trials in evidence.trials.groupby("rig")
+        if trials["campaign"].nunique() > 1
+        for name, shared in shifts_between(logs_by(trials, "latency_s")).items()
+        if shared.empty
+    ]
+
+
+def _campaigns(
+    evidence: Evidence, rig: str, outcome: str, trials: pd.DataFrame
+) -> Iterator[Replicate]:
+    top_ups = {each.name for each in evidence.sources if each.campaign.manifest.extends}
+    logs = logs_by(trials, outcome)
+    for place, (name, ratios) in enumerate(shifts_between(logs).items(), 1):
+        if len(ratios):
+            kind: Kind = "top_up" if name in top_ups else "campaign"
+            against = list(logs.columns[:place])
+            yield _replicate(evidence, rig, outcome, kind, against, logs[name], ratios)
+
+
+def _weights(
+    evidence: Evidence, rig: str, outcome: str, trials: pd.DataFrame
+) -> Iterator[Replicate]:
+    if evidence.retrained.empty:
+        return
+    others = evidence.retrained[evidence.retrained["rig"] == rig]
+    own = without_shifts(trials, outcome).assign(weights="")
+    logs = logs_by(pd.concat([own, others], ignore_index=True), outcome, "weights")
+    for name in others["weights"].unique():
+        if len(ratios := (logs[name] - logs[""]).dropna()):
+            against = list(trials["campaign"].unique())
+            yield _replicate(evidence, rig, outcome, "weights", against, logs[name], ratios)
+
+
+def _replicate(
+    evidence: Evidence,
+    rig: str,
+    outcome: str,
+    kind: Kind,
+    against: list[str],
+    logs: pd.Series,
+    ratios: pd.Series,
+) -> Replicate:
+    rows = pd.DataFrame({"log_value": logs[ratios.index], "log_ratio": ratios}).reset_index()
+    own, ratio = rows["log_value"].to_numpy(), ratios.to_numpy()
+    shift, shift_ci = geometric_mean(ratios, evidence.settings.confidence)
+    median, p90 = np.quantile(relative_errors(ratio - ratio.mean()), [0.5, 0.9]).tolist()
+    return Replicate(
+        rig=rig,
+        outcome=outcome,
+        kind=kind,
+        name=str(logs.name),
+        against=against,
+        n_models=len(rows),
+        shift=shift,
+        shift_ci=shift_ci,
+        median_disagreement=median if len(rows) > 1 else None,
+        p90_disagreement=p90 if len(rows) > 1 else None,
+        spearman=spearman(own, own - ratio),
+        rows=rows,
+    )

@@ -1,27 +1,24 @@
-"""The mixed model `y ~ x + task + (1 | family)`.
+"""The mixed model `y ~ x + task + (1 | family)`, by restricted maximum likelihood (REML).
 
-`search` finds its optimum by scanning the likelihood, and `fit` starts statsmodels there for every
-fit that is reported. The refits behind intervals and left-out errors, of which there are thousands,
-need only the coefficients and take them from `search_each`.
+Its likelihood depends on a single unknown, the ratio r of the family variance to the residual
+variance. For Z = [X y], the matrix Z'V⁻¹Z is the scatter within families plus the outer products of
+the family means, each weighted by n / (1 + n·r). Families of one size share that weight, so the
+thousands of refits behind intervals and left-out errors each need only a few small sums. The tests
+hold the results to those of statsmodels and of R's lme4.
 """
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from statsmodels.regression.linear_model import OLS
-from statsmodels.regression.mixed_linear_model import MixedLM, MixedLMParams
 
-from opjoule.analysis.likelihood import LOG_RATIOS, NO_VARIANCE, Likelihood
 from opjoule.common.arrays import Floats
 
 Codes = NDArray[np.intp]
 Status = Literal[
     "ok",
     "singular",
-    "failed",
     "too_few_families",
     "too_few_models",
     "constant",
@@ -30,6 +27,11 @@ Status = Literal[
 ]
 
 MIN_FAMILIES = 3
+
+_NO_VARIANCE = 1e-16  # in squared logs: rounding, and nothing that a rig could measure
+_LOG_RATIOS = np.linspace(-14, 18, 33)
+_ZOOMS = 3
+_ZOOM = np.linspace(-1, 1, 9)
 
 
 class NoFit(Exception):
@@ -84,19 +86,47 @@ class MixedFit:
     reason: str = ""
 
 
-def search(sample: Sample) -> Line:
-    """The REML coefficients alone."""
-    return search_each(sample)[0]
+def fit(sample: Sample) -> MixedFit:
+    """The REML fit with its variances. It is singular where one of them lies at a boundary."""
+    model = _Model(sample)
+    likelihood = model.likelihood
+    ratios = likelihood.best_ratios(reml=True)
+    ratio, estimates = ratios.item(), likelihood.estimates(ratios)
+    fitted = model.design @ estimates[0]
+    residual = _residual_squares(model.y - fitted, sample.family, ratio)
+    residual /= len(fitted) - model.design.shape[1]
+    reason = ""
+    if likelihood.exact()[0]:
+        reason = "the line fits exactly, which leaves no variance to share out"
+    elif likelihood.singletons[0]:
+        reason = "each family has one model, so its variance cannot be told from the residual"
+    elif ratio == 0:
+        reason = "the family variance is estimated as zero"
+    elif np.log(ratio) > _LOG_RATIOS[-1] - 0.5:
+        reason = "the residual variance is estimated as zero"
+    explained = float(np.var(fitted, ddof=1))
+    total = explained + (1 + ratio) * residual
+    r2 = explained / total if total > _NO_VARIANCE else 0.0
+    (line,) = model.lines(estimates)
+    return MixedFit(line, ratio * residual, residual, r2, "singular" if reason else "ok", reason)
 
 
-def search_each(sample: Sample, kept: NDArray[np.bool_] | None = None) -> list[Line]:
-    """`search` on each row of `kept`, which marks the models of some whole families."""
+def _residual_squares(residuals: Floats, family: Codes, ratio: float) -> float:
+    """e'V⁻¹e, as the scatter within families plus their weighted means."""
+    _, codes, sizes = np.unique(family, return_inverse=True, return_counts=True)
+    means = np.bincount(codes, residuals) / sizes
+    within = np.sum((residuals - means[codes]) ** 2)
+    return float(within + np.sum(means**2 * sizes / (1 + ratio * sizes)))
+
+
+def fit_lines(sample: Sample, kept: NDArray[np.bool_] | None = None) -> list[Line]:
+    """The REML line of each row of `kept`, which marks the models of some whole families."""
     model = _Model(sample, kept)
     return model.lines(model.likelihood.estimates(model.likelihood.best_ratios(reml=True)))
 
 
 def aic(sample: Sample) -> float | None:
-    """From the maximum-likelihood fit. There is none where the line is exact."""
+    """Akaike's criterion of the maximum-likelihood fit, or None where the line is exact."""
     model = _Model(sample)
     likelihood, (n, columns) = model.likelihood, model.design.shape
     if likelihood.exact()[0]:
@@ -105,41 +135,17 @@ def aic(sample: Sample) -> float | None:
     return float(deviance + n * (1 + np.log(2 * np.pi / n)) + 2 * (columns + 2))
 
 
-def fit(sample: Sample) -> MixedFit:
-    """The REML fit in statsmodels."""
-    model = _Model(sample)
-    ratio = model.likelihood.best_ratios(reml=True).item()
-    if ratio == 0:
-        # At this boundary the model is a plain regression, and MixedLM cannot invert a zero.
-        plain = OLS(model.y, model.design).fit()
-        estimates, variances = plain.params, (0.0, float(plain.scale))
-        reason = "the family variance is estimated as zero"
-        if model.likelihood.exact()[0]:
-            reason = "the line fits exactly, which leaves no variance to share out"
-        elif model.likelihood.singletons[0]:
-            reason = "each family has one model, so its variance cannot be told from the residual"
-    else:
-        estimates, variances = _mixed_lm(model, sample.family, ratio)
-        at_top = np.log(ratio) > LOG_RATIOS[-1] - 0.5
-        reason = "the residual variance is estimated as zero" if at_top else ""
-    explained = float(np.var(model.design @ estimates, ddof=1))
-    total = explained + sum(variances)
-    r2 = explained / total if total > NO_VARIANCE else 0.0
-    (line,) = model.lines(estimates[None])
-    return MixedFit(line, *variances, r2, "singular" if reason else "ok", reason)
-
-
-def _mixed_lm(model: "_Model", family: Codes, ratio: float) -> tuple[Floats, tuple[float, float]]:
-    start = MixedLMParams.from_components(np.zeros(model.design.shape[1]), np.array([[ratio]]))
-    # It warns of any variance below 0.01, whatever the scale. Convergence is checked instead.
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            result = MixedLM(model.y, model.design, family).fit(start_params=start, reml=True)
-        except np.linalg.LinAlgError as error:
-            raise NoFit("failed", f"statsmodels could not fit it ({error})") from error
-    if not result.converged:
-        raise NoFit("failed", "the fit did not converge")
-    return np.asarray(result.fe_params), (float(result.cov_re[0, 0]), float(result.scale))
+def require_enough(sample: Sample, coefficients: int) -> None:
+    if sample.unfit:
+        raise NoFit(sample.unfit.status, str(sample.unfit))
+    models, families = len(sample.y), np.count_nonzero(np.bincount(sample.family))
+    if families < MIN_FAMILIES:
+        held = "there is one family" if families == 1 else f"there are {families} families"
+        raise NoFit("too_few_families", f"{held}, and a fit needs {MIN_FAMILIES}")
+    if models < coefficients + 2:
+        raise NoFit(
+            "too_few_models", f"{models} models are too few for a fit that needs {coefficients + 2}"
+        )
 
 
 class _Model:
@@ -155,7 +161,7 @@ class _Model:
         self.x_mean, self.y_mean = sample.x.mean(axis=0), sample.y.mean()
         self.y = sample.y - self.y_mean
         self.design = np.column_stack([sample.x - self.x_mean, sample.task[:, None] == self.tasks])
-        self.likelihood = Likelihood(self.design, self.y, sample.family, kept)
+        self.likelihood = _Likelihood(self.design, self.y, sample.family, kept)
         if self.likelihood.collinear():
             raise NoFit("collinear", "the predictor cannot be told from the task or another term")
 
@@ -169,14 +175,84 @@ class _Model:
         ]
 
 
-def require_enough(sample: Sample, coefficients: int) -> None:
-    if sample.unfit:
-        raise NoFit(sample.unfit.status, str(sample.unfit))
-    models, families = len(sample.y), np.count_nonzero(np.bincount(sample.family))
-    if families < MIN_FAMILIES:
-        held = "there is one family" if families == 1 else f"there are {families} families"
-        raise NoFit("too_few_families", f"{held}, and a fit needs {MIN_FAMILIES}")
-    if models < coefficients + 2:
-        raise NoFit(
-            "too_few_models", f"{models} models are too few for a fit that needs {coefficients + 2}"
+class _Likelihood:
+    """The likelihood of each subset. `kept` has a row per subset, and drops families whole."""
+
+    def __init__(
+        self, design: Floats, y: Floats, family: NDArray[np.intp], kept: NDArray[np.bool_]
+    ) -> None:
+        _, first, family, sizes = np.unique(
+            family, return_index=True, return_inverse=True, return_counts=True
         )
+        both = np.column_stack([design, y])
+        means = np.column_stack([np.bincount(family, column) for column in both.T]) / sizes[:, None]
+        self._sizes = np.unique(sizes)
+        of_size = kept[:, None, first] & (sizes == self._sizes[:, None])
+        self._counts = of_size.sum(axis=2)  # subset, size
+        self._between = np.tensordot(of_size, _outer(means), 1)
+        self._within = np.tensordot(kept, _outer(both - means[family]), 1)
+        # A term that a subset lacks, such as another task's effect, is held at zero.
+        self.absent = ~(kept @ (design != 0))
+        terms = np.arange(design.shape[1])
+        self._within[:, terms, terms] += self.absent
+        self.models = kept.sum(axis=1)
+        self.terms = design.shape[1] - self.absent.sum(axis=1)
+        self.singletons = self._counts.sum(axis=1) == self.models
+        self._design, self._y, self._kept = design, y, kept
+
+    def collinear(self) -> bool:
+        spectrum = np.linalg.eigvalsh(
+            self._scatter(np.zeros((len(self.models), 1)))[:, 0, :-1, :-1]
+        )
+        return bool(np.any(spectrum[:, 0] < 1e-13 * spectrum[:, -1]))
+
+    def exact(self) -> NDArray[np.bool_]:
+        """For each subset, whether a plain regression leaves nothing unexplained."""
+        residuals = self._y - self.estimates(np.zeros(len(self.models))) @ self._design.T
+        return np.asarray((residuals**2 * self._kept).sum(axis=1) < _NO_VARIANCE * self.models)
+
+    def estimates(self, ratios: Floats) -> Floats:
+        """The fixed effects of each subset, at its own ratio."""
+        scatter = self._scatter(ratios[:, None])[:, 0]
+        return np.asarray(np.linalg.solve(scatter[:, :-1, :-1], scatter[:, :-1, -1:])[..., 0])
+
+    def deviance(self, ratios: Floats, reml: bool) -> Floats:
+        """−2 log-likelihood, less a constant, for a row of ratios to each subset."""
+        scatter = self._scatter(ratios)
+        log_design = np.linalg.slogdet(scatter[..., :-1, :-1]).logabsdet
+        log_residual = np.linalg.slogdet(scatter).logabsdet - log_design
+        log_covariance = (np.log1p(ratios[..., None] * self._sizes) * self._counts[:, None]).sum(2)
+        freedom = self.models - reml * self.terms
+        return np.asarray(freedom[:, None] * log_residual + log_covariance + reml * log_design)
+
+    def best_ratios(self, reml: bool) -> Floats:
+        """The likeliest variance ratios: a scan from 0, finer scans, and then a parabola.
+
+        A scan cannot stop short of the optimum or miss the boundary, as a gradient method can.
+        """
+        subsets, step = np.arange(len(self.models)), _LOG_RATIOS[1] - _LOG_RATIOS[0]
+        with np.errstate(invalid="ignore", divide="ignore"):  # an exact line has no likelihood
+            deviances = self.deviance(np.exp(np.tile(_LOG_RATIOS, (len(subsets), 1))), reml)
+            at_zero, best = deviances[:, 0], _LOG_RATIOS[deviances.argmin(axis=1)]
+            for _ in range(_ZOOMS):
+                deviances = self.deviance(np.exp(best[:, None] + step * _ZOOM), reml)
+                index = deviances.argmin(axis=1).clip(1, len(_ZOOM) - 2)
+                best, step = best + step * _ZOOM[index], step * (_ZOOM[1] - _ZOOM[0])
+            left, middle, right = (deviances[subsets, index + side] for side in (-1, 0, 1))
+            vertex = (left - right) / (2 * (left - 2 * middle + right))
+            best = np.minimum(best + step * np.nan_to_num(vertex).clip(-1, 1), _LOG_RATIOS[-1])
+            boundary = (best <= _LOG_RATIOS[0]) | (at_zero - middle < 1e-6)
+        return np.where(boundary | self.exact() | self.singletons, 0.0, np.exp(best))
+
+    def _scatter(self, ratios: Floats) -> Floats:
+        weights = self._sizes / (1 + ratios[..., None] * self._sizes)
+        between = weights @ self._between.reshape(*self._counts.shape, -1)
+        return np.asarray(self._within[:, None] + between.reshape(*ratios.shape, *self._shape))
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return tuple(self._within.shape[1:])
+
+
+def _outer(rows: Floats) -> Floats:
+    return rows[:, :, None] * rows[:, None, :]

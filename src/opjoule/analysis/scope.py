@@ -1,4 +1,4 @@
-"""Which models a fit rests on, and refitting it with each family left out."""
+"""The models that a fit rests on, and cross-validation that leaves each family out in turn."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from opjoule.analysis.folds import folds
-from opjoule.analysis.intervals import MIN_FAMILIES_FOR_INTERVAL, Interval, jackknife_interval
-from opjoule.analysis.mixed import MIN_FAMILIES, Codes, NoFit, Sample, search_each
+from opjoule.analysis.mixed import MIN_FAMILIES, Codes, NoFit, Sample, fit_lines
+from opjoule.analysis.statistics import MIN_FAMILIES_FOR_INTERVAL, Interval, jackknife_interval
 from opjoule.common.arrays import Floats
+from opjoule.costs.folds import folds
 
 MAX_FOLDS = 200  # with more families, several are left out at a time
 
 
 @dataclass(frozen=True)
 class Scope:
-    """`rows` has one per model: its name, family, task, role, predictors and `log_value`."""
+    """The models of one fit, each with its name, family, task, predictors and `log_value`."""
 
     rows: pd.DataFrame
     by_task: bool = False
@@ -47,6 +47,10 @@ class Scope:
         named = self.rows.get("architecture", self.rows["family"]).fillna(self.rows["family"])
         firsts = np.unique(self.families, return_index=True)[1]
         return np.asarray(pd.factorize(named.iloc[firsts])[0][self.families])
+
+    @property
+    def has_twins(self) -> bool:
+        return not np.array_equal(self.architectures, self.families)
 
     @cached_property
     def _tasks(self) -> Codes:
@@ -85,8 +89,8 @@ def leave_out(
 
 
 def leave_out_mixed(sample: Sample, groups: ArrayLike | None = None) -> Refits:
-    """`leave_out` with `mixed.search`, on all folds at once. A group holds whole families."""
-    return _refit(sample, groups, partial(search_each, sample))
+    """`leave_out` with the mixed model, on all folds at once. A group holds whole families."""
+    return _refit(sample, groups, partial(fit_lines, sample))
 
 
 def _refit(
@@ -108,19 +112,3 @@ def _refit(
     for out, fitted in zip(left_out, fits, strict=True):
         log_errors[out] = fitted.predict(sample.where(out)) - sample.y[out]
     return Refits(np.array([fitted.coefficients for fitted in fits]), log_errors)
-
-
-def relative_errors(log_errors: ArrayLike) -> Floats:
-    """|predicted / measured − 1|. A wild extrapolation stays finite, so that JSON can hold it."""
-    return np.asarray(np.abs(np.expm1(np.minimum(log_errors, 100))))
-
-
-def median_error(log_errors: ArrayLike) -> float:
-    """The median absolute relative error."""
-    return float(np.median(relative_errors(log_errors)))
-
-
-def family_weights(family: ArrayLike) -> Floats:
-    """Weights that give each family the same total, however many models it has."""
-    _, codes, sizes = np.unique(np.asarray(family), return_inverse=True, return_counts=True)
-    return np.asarray(1 / sizes[codes])

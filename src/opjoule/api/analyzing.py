@@ -3,40 +3,60 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from opjoule.analysis.evidence import Evidence
-from opjoule.analysis.findings import Findings, analyse
+from opjoule.analysis.findings import analyse
 from opjoule.analysis.from_paths import log_remarks, read_sources
+from opjoule.common.errors import OpjouleError
 from opjoule.common.options import listed
-from opjoule.report.exports import analysis_json
-from opjoule.report.folder import refuse_clashes
-from opjoule.report.publish import PAGE, SIMULATED, remove_report, write_report
+from opjoule.report.account import account_of, analysis_json, terminal_text
+from opjoule.report.folder import PAGE, SIMULATED, refuse_clashes, remove_report
+from opjoule.report.publish import write_report
 from opjoule.tabular.table import Where
 
 logger = logging.getLogger(__name__)
 AnyPath = str | os.PathLike[str]
+Records = list[dict[str, Any]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Analysis:
-    """Each key of `analysis.json` is an attribute too, such as `headline` or `conditions`."""
+    """What `analyze` found. The fields down to `credit` are the keys of analysis.json."""
 
+    format_version: int
+    simulated: bool
+    headline: str  # whose figures these are
+    summary: dict[str, Any] | None  # the first screen's `verdict` and `sentences`
+    cautions: list[str]  # every reason to quote the answers with care
+    warnings: list[str]  # those of the cautions that concern the readings
+    answers: Records  # each question's `verdict`, `backing` and `caveat`
+    settings: dict[str, Any]
+    departures: Records  # the settings that are not the frozen ones
+    conditions: Records  # questions 1 and 3, for each rig, precision and outcome
+    calibrated_slopes: Records
+    platforms: Records  # question 2
+    pairs: Records  # question 4
+    near_pairs: Records  # question 4, where no pairs were prespecified
+    precisions: Records
+    accuracy: Records
+    replicates: Records
+    health: Records
+    left_out: Records
+    notes: list[str]
+    methods: dict[str, str]  # a paragraph for each rig
+    freeze_id: str | None
+    campaigns: dict[str, str]  # each one's rig
+    tables: dict[str, str]  # each one's SHA-256
+    credit: str
+    text: str  # the answers as the command prints them
     report: Path | None  # the page, if one was written
-    findings: Findings = field(repr=False)
-    json: dict[str, Any] = field(repr=False)
     simulated_part: "Analysis | None" = None  # where simulated trials lie beside measured ones
 
-    def __getattr__(self, key: str) -> Any:
-        try:
-            return self.__dict__["json"][key]
-        except KeyError:
-            raise AttributeError(f"an analysis has no {key!r}") from None
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self.json]
+    def __repr__(self) -> str:
+        return self.text
 
 
 def analyze(
@@ -56,17 +76,23 @@ def analyze(
     The options are the command's flags, so `--column rig=board` is `column={"rig": "board"}`.
     Without `out`, nothing is drawn or written.
     """
-    paths = [Path(source) for source in listed(sources)]
+    try:
+        paths = [Path(source) for source in listed(sources)]
+        folder = None if out is None else Path(out)
+    except TypeError as error:
+        raise OpjouleError(
+            "`sources` and `out` are paths, of campaigns or tables and of a folder."
+        ) from error
     parts = read_sources(
         paths, column=column, predictor=predictor, unit=unit, where=where, pool=pool
     )
     first, *rest = (replace(evidence, credit=credit) for evidence in parts)
-    folder = None if out is None else Path(out)
     inputs = paths + [
         file for part in parts for file in part.models.get("path", []) if isinstance(file, Path)
     ]
-    if folder and rest:  # before the first report is written
-        refuse_clashes(folder / SIMULATED, inputs)
+    if folder:  # before any work is done
+        for each in [folder, folder / SIMULATED][: len(parts)]:
+            refuse_clashes(each, inputs)
     result = _analyze(first, folder, pdf, inputs)
     if rest:
         simulated = _analyze(rest[0], folder and folder / SIMULATED, pdf, inputs)
@@ -79,7 +105,11 @@ def analyze(
 def _analyze(evidence: Evidence, out: Path | None, pdf: bool, inputs: list[Path]) -> Analysis:
     kind = "simulated trials" if evidence.simulated else "measurements"
     logger.info("Analysing the %s (%s)", kind, f"{len(evidence.trials):,}")
-    findings = write_report(evidence, out, pdf=pdf, inputs=inputs) if out else analyse(evidence)
+    account = account_of(analyse(evidence))
+    if out:
+        write_report(account, out, pdf, inputs)
     # The analysis's own warnings are among its cautions, so only those of the reading are logged.
     log_remarks(evidence, out and out / "tables/left_out.csv")
-    return Analysis(out and out / PAGE, findings, analysis_json(findings))
+    return Analysis(
+        **analysis_json(account), text=terminal_text(account), report=out and out / PAGE
+    )

@@ -44,7 +44,6 @@ def run(args: argparse.Namespace) -> None:
     options = file_options(args, "rig", "macs=M")
 
     from opjoule.api.analyzing import analyze
-    from opjoule.report.answers import answers_text
 
     result = analyze(
         args.sources,
@@ -55,5 +54,5 @@ def run(args: argparse.Namespace) -> None:
         **options,
     )
     for part in filter(None, (result, result.simulated_part)):
-        print(answers_text(part.findings))
+        print(part.text)
         print(f"Report: {part.report}")

@@ -1,1 +1,1 @@
-"""Figures and the HTML page."""
+"""From findings to a report: a file in sections/ for each question, and the page around them."""

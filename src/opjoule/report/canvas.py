@@ -7,7 +7,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from itertools import compress, cycle, pairwise, repeat
 from typing import Any, Literal
@@ -24,7 +24,9 @@ from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike
 
 from opjoule.analysis.evidence import Evidence
-from opjoule.report.words import slug
+from opjoule.analysis.findings import Findings
+from opjoule.analysis.strata import Stratum
+from opjoule.report.words import Located, capital, credit_of, outcome_name, quantity, setup_of, slug
 
 WIDTH_IN = 4.0
 MAX_PANELS = 16  # of one figure; the tables hold every condition
@@ -72,7 +74,8 @@ class Panel:
 class Canvas:
     """Collects the panels of one report."""
 
-    def __init__(self, evidence: Evidence, pdf: bool = False) -> None:
+    def __init__(self, findings: Findings, pdf: bool = False) -> None:
+        self._findings, evidence = findings, findings.evidence
         self.panels: list[Panel] = []
         self._names: set[str] = set()
         self._pdf = pdf
@@ -126,6 +129,15 @@ class Canvas:
         named = _with_point_names(svg.decode(), self._point_names)
         self.panels.append(Panel(figure, name, title, lead, _lean(named), pdf))
 
+    def panel_of(
+        self, figure: str, finding: Located, height_in: float = 2.8
+    ) -> AbstractContextManager[Axes]:
+        """A panel about one outcome of one rig and precision, with its title and credit."""
+        evidence, rig, outcome = self._findings.evidence, finding.rig, finding.outcome
+        title = f"{capital(outcome_name(outcome, evidence))} on {setup_of(finding, evidence)}"
+        key, lead = f"{rig}-{finding.precision}-{outcome}", self._findings.leads(rig, outcome)
+        return self.panel(figure, title, key, height_in, lead, credit_of(rig, evidence))
+
     def dots(
         self, axes: Axes, x: ArrayLike, y: ArrayLike, names: Iterable[str], **style: Any
     ) -> Line2D:
@@ -174,7 +186,7 @@ class Canvas:
 
 
 def legend(axes: Axes, entries: Sequence[Any]) -> None:
-    """Below the panel, which grows to hold it."""
+    """Put a legend below the panel, which grows to hold it."""
     if not entries:
         return
     shown = list(entries[:_MAX_LEGEND])
@@ -189,14 +201,14 @@ def legend(axes: Axes, entries: Sequence[Any]) -> None:
 
 
 def _legend_width(labels: list[str], columns: int) -> int:
-    """In characters, with five for each marker."""
+    """A legend's width in characters, with five for each marker."""
     rows, longer = divmod(len(labels), columns)
     starts = [column * rows + min(column, longer) for column in range(columns + 1)]
     return sum(5 + max(map(len, labels[a:b]), default=0) for a, b in pairwise(starts))
 
 
 def log_axis(axes: Axes, which: Literal["x", "y"], label: str, ticks: int = 7) -> None:
-    """Call after drawing: the ticks are plain numbers, spaced for the range that was drawn."""
+    """Make an axis logarithmic, with plain numbers spaced for what has been drawn."""
     axes.set(**{f"{which}scale": "log", f"{which}label": label})
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = axes.get_xlim() if which == "x" else axes.get_ylim()
@@ -239,6 +251,22 @@ def call_out(axes: Axes, points: dict[str, tuple[float, float]], above: bool) ->
         )
 
 
+def drawn_strata(findings: Findings) -> list[Stratum]:
+    """The strata that get panels of their own, those of the leading outcomes first."""
+    featured = [each for each in findings.strata if findings.features(each.rig)]
+    return sorted(featured, key=lambda each: each not in findings.leading)[:MAX_PANELS]
+
+
+def model_names(rows: pd.DataFrame, outcome: str) -> pd.Series:
+    """What a model's point shows on hover."""
+    values = np.exp(rows["log_value"])
+    names = [
+        f"{model}: {macs:,.0f} MACs, {quantity(value, outcome)}"
+        for model, macs, value in zip(rows["model"], rows["macs"], values, strict=True)
+    ]
+    return pd.Series(names, rows.index)
+
+
 def pair_label(standard: str, depthwise: str, limit: int = 24) -> str:
     return f"{plain(depthwise, limit)} /\n{plain(standard, limit)}"
 
@@ -254,7 +282,7 @@ def thinned(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _family_styles(evidence: Evidence) -> dict[str, tuple[str, str]]:
-    """From the whole corpus, so that a family looks the same whichever rigs were measured."""
+    """Each family's colour and marker, which stay the same whichever rigs were measured."""
     models = pd.concat([evidence.corpus, evidence.models])
     models = models[models["role"] != "calibration"]
     single = set(models["family"][models["role"].isin(["anchor", "control"])])
@@ -283,7 +311,7 @@ def _with_point_names(svg: str, names: list[list[str]]) -> str:
 
 
 def _lean(svg: str) -> str:
-    """Without its prologue, the group ids that would clash in one page, or needless digits."""
+    """The SVG without its prologue, needless digits, or group ids that would clash in a page."""
 
     def shorten(tag: re.Match[str]) -> str:
         return re.sub(r"(\.\d{3})\d+", r"\1", " ".join(tag[0].split()))

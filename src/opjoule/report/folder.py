@@ -5,11 +5,13 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from opjoule.common.errors import OpjouleError
-from opjoule.common.files import read_json, write_bytes
+from opjoule.common.files import json_bytes, read_json, write_bytes
 
 PAGE, ANALYSIS, METRICS = "report.html", "analysis.json", "metrics.json"
+SIMULATED, PUBLISHED = "simulated", "published"  # the folders of the reports below a study's
 FOLDERS = ("figures", "tables", "plots")
 _NAMED_CLASHES = 5
 
@@ -39,8 +41,16 @@ def refuse_clashes(
         )
 
 
-def replace_report(out: Path, files: Mapping[str, bytes], inputs: Sequence[Path] = ()) -> None:
-    """`files` holds ANALYSIS, which lists the others."""
+def save_report(
+    out: Path,
+    files: Mapping[str, bytes],
+    analysis: Mapping[str, Any],
+    metrics: Mapping[str, Any],
+    inputs: Sequence[Path] = (),
+) -> None:
+    """Replace the report in `out`. Its analysis.json lists its `files`."""
+    listing = json_bytes({**analysis, "files": sorted(files)})
+    files = {**files, METRICS: json_bytes(metrics), ANALYSIS: listing}
     refuse_clashes(out, inputs, files)
     for path in _earlier_files(out):
         if path.relative_to(out).as_posix() not in files:
@@ -66,7 +76,7 @@ def remove_report(out: Path, inputs: Sequence[Path] = ()) -> None:
 
 
 def _earlier_files(out: Path) -> list[Path]:
-    """Those that the report in `out` lists as its own, with the list last."""
+    """The files that the report in `out` lists as its own, with the list last."""
     try:
         analysis = read_json(out / ANALYSIS)
         ours = {"format_version", "conditions"} <= analysis.keys()
@@ -79,7 +89,7 @@ def _earlier_files(out: Path) -> list[Path]:
 
 
 def _inputs_among(paths: Sequence[Path], inputs: Sequence[Path]) -> list[Path]:
-    """By the file and not by its name, which a link or another letter case can change."""
+    """The inputs that are among `paths`, also through a link or in another letter case."""
 
     def identity(path: Path) -> tuple[int, int]:
         status = path.stat()

@@ -1,107 +1,125 @@
-"""The self-contained HTML page. Its fixed prose is in templates/, and states no result."""
+"""Lays out each section's blocks as the page, and as the files beside it."""
 
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from opjoule import __version__
 from opjoule.analysis.findings import Findings
-from opjoule.common.errors import OpjouleError
-from opjoule.common.files import read_json
-from opjoule.report import rigs, verdicts
-from opjoule.report.answers import Account, account
-from opjoule.report.canvas import MAX_PANELS, Panel
-from opjoule.report.figures.overview import OVERVIEW
-from opjoule.report.folder import ANALYSIS
-from opjoule.report.layouts import LAYOUTS
+from opjoule.report.account import Account
+from opjoule.report.canvas import Canvas, Panel
+from opjoule.report.folder import PAGE
 from opjoule.report.markup import render
-from opjoule.report.scores import subject
-from opjoule.report.sheets import MAX_ROWS as MAX_ROWS
-from opjoule.report.sheets import Sheet, lay_out, model_sheets
-from opjoule.report.summary import Summary
+from opjoule.report.section import Block, Bullets, Figure, Fold, Plot, SideBySide, Statistics, Table
+from opjoule.report.tables import Sheet, csv_text, latex_table, lay_out
 
 
 @dataclass(frozen=True)
-class PublishedLead:
-    """What a study's report shows of the one on published energy, in its folder `published`."""
-
-    summary: Summary
-    headline: str
-    notice: str
-    cautions: list[str]
-    verdicts: dict[str, tuple[str, str]]  # with their backing, by the question's anchor
-    panel: Panel
+class DrawnFigure:
+    source: Figure
+    label: str
+    panels: list[Panel]
 
 
-def read_published_lead(folder: Path) -> PublishedLead | None:
-    if not (folder / ANALYSIS).is_file():
-        return None
-    try:
-        analysis = read_json(folder / ANALYSIS)
-        svg = (folder / f"figures/{OVERVIEW}.svg").read_text(encoding="utf-8")
-        return PublishedLead(
-            Summary(**analysis["summary"]),
-            analysis["headline"],
-            analysis["notice"],
-            analysis["cautions"],
-            {each["anchor"]: (each["verdict"], each["backing"]) for each in analysis["answers"]},
-            Panel(OVERVIEW, OVERVIEW, "Predicted against published energy", True, svg, None),
-        )
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise OpjouleError(
-            f"The report in {folder} is damaged ({error}). Delete that folder and make it again."
-        ) from error
+@dataclass(frozen=True)
+class WrittenTable:
+    source: Table
+    label: str
+    sheet: Sheet
 
 
-def render_page(
-    findings: Findings,
-    tables: dict[str, pd.DataFrame],
-    panels: list[Panel],
-    published: PublishedLead | None = None,
-    sheets: dict[str, Sheet] | None = None,
-) -> str:
-    sheets = sheets or lay_out(findings, tables, LAYOUTS) | model_sheets(findings, tables)
-    context = page_context(findings, account(findings), sheets, panels)
-    return render("report.html", **context | {"published": published})
+def report_files(
+    account: Account,
+    pdf: bool = False,
+    subtitle: str = "",
+    other_report: tuple[str, str] | None = None,
+) -> dict[str, bytes]:
+    """The page with its figures, tables and plots, by their paths in the report's folder.
+
+    `other_report` is the address and the name of a report that the navigation links to.
+    """
+    findings = account.findings
+    canvas = Canvas(findings, pdf)
+    opening_figure = account.opening.figure(canvas)
+    bodies = [section.body(findings, canvas) for section in account.sections]
+    layout = _Layout(findings, canvas.panels)
+    context: dict[str, Any] = {"opening_figure": layout.place([opening_figure]), "sections": []}
+    for section, body in zip(account.sections, bodies, strict=True):
+        answers = account.answers.get(section.anchor, {}).values()
+        details = dict.fromkeys(item for each in answers for item in each.details.items())
+        context["sections"].append((section, layout.place(body, list(details))))
+    page = render(
+        "report.html",
+        findings=findings,
+        evidence=findings.evidence,
+        opening=account.opening,
+        answers=account.answers,
+        subtitle=subtitle,
+        other_report=other_report,
+        software={"opjoule": __version__} | {name: version(name) for name in ("numpy", "scipy")},
+        **context,
+    )
+    return layout.files | {PAGE: page.encode()}
 
 
-def page_context(
-    findings: Findings, told: Account, sheets: dict[str, Sheet], panels: list[Panel]
-) -> dict[str, Any]:
-    evidence = findings.evidence
-    return {
-        "findings": findings,
-        "evidence": evidence,
-        "told": told,
-        "answers": {each.anchor: each for each in told.answers},
-        "published": None,
-        "microcontrollers": None,
-        "notice": evidence.credit,
-        "sheets": sheets,
-        "panels": panels,
-        "subject": subject(findings),
-        "has_primary": any(each.primary for each in findings.conditions),
-        "has_twins": any(
-            held_out.error_by_architecture is not None
-            for each in findings.conditions
-            for held_out in each.lead.held_out.values()
-        ),
-        "flops_follow_macs": all(
-            each.plain.predictors["flops"].same_as
-            for each in findings.conditions
-            if "flops" in each.plain.predictors
-        ),
-        "methods_paragraphs": rigs.methods_paragraphs(findings),
-        "max_panels": MAX_PANELS,
-        "margin": f"{100 * evidence.settings.margin:g}%",
-        "rough_error": f"{100 * verdicts.ROUGH_ERROR:g}%",
-        "weak_correlation": verdicts.WEAK_CORRELATION,
-        "level": f"{100 * evidence.settings.confidence:g}%",
-        "test_level": f"{100 * (1 - evidence.settings.confidence):g}%",
-        "gain_level": f"{100 * (2 * evidence.settings.confidence - 1):g}%",
-        "software": {"opjoule": __version__} | {n: version(n) for n in ("statsmodels", "scipy")},
-        "numbering": {"Figure": [], "Table": []},
-    }
+class _Layout:
+    """Numbers the figures and tables, drops the empty ones, and collects their files."""
+
+    def __init__(self, findings: Findings, panels: list[Panel]) -> None:
+        self.files: dict[str, bytes] = {}
+        self._findings = findings
+        self._numbers = Counter[str]()
+        self._unplaced = defaultdict[str, list[Panel]](list)  # a figure stands only once
+        for panel in panels:
+            self._unplaced[panel.figure].append(panel)
+            self.files[f"figures/{panel.name}.svg"] = panel.svg.encode()
+            if panel.pdf:
+                self.files[f"figures/{panel.name}.pdf"] = panel.pdf
+
+    def place(self, blocks: Sequence[Block], details: Sequence[tuple[str, str]] = ()) -> list[Any]:
+        return [placed for block in blocks if (placed := self._place(block, details))]
+
+    def _place(self, block: Block, details: Sequence[tuple[str, str]]) -> object:
+        match block:
+            case Figure():
+                panels = [each for name in block.names for each in self._unplaced.pop(name, [])]
+                return panels and DrawnFigure(block, self._label("Figure"), panels)
+            case Table():
+                return self._table(block)
+            case Plot():
+                return self._add_csv(f"plots/{block.name}.csv", block.rows)
+            case Statistics():
+                return self._place(Fold("The statistics", [Bullets(details), *block.blocks]), ())
+            case Fold() | SideBySide():
+                inner = self.place(block.blocks, details)
+                return inner and replace(block, blocks=inner)
+            case Bullets():
+                return block.items and block
+        return block
+
+    def _table(self, table: Table) -> WrittenTable | None:
+        if len(table.rows) and not table.file:
+            self._add_csv(f"tables/{table.csv}", table.rows)
+        if not (sheet := lay_out(table, self._findings)):
+            return None
+        caption = [
+            "Simulated, and no measurement." * self._findings.evidence.simulated,
+            table.mark,
+            f"{table.title}.",
+            f"{table.csv} has more rows." * bool(sheet.omitted or sheet.others),
+            sheet.credit,
+        ]
+        latex = latex_table(sheet.leading, " ".join(filter(None, caption)), table.name)
+        self.files[f"tables/{table.name}.tex"] = latex.encode()
+        return WrittenTable(table, self._label("Table"), sheet)
+
+    def _add_csv(self, path: str, rows: pd.DataFrame) -> None:
+        self.files[path] = csv_text(rows, self._findings.evidence).encode()
+
+    def _label(self, kind: str) -> str:
+        self._numbers[kind] += 1
+        return f"{kind} {self._numbers[kind]}"

@@ -1,222 +1,188 @@
-"""The findings as tables, as their CSV files hold them. The page shows some of each."""
+"""A section's table as the page, LaTeX and its CSV file show it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from opjoule.analysis.comparison import PER_OPERATOR
-from opjoule.analysis.conditions import Condition, Fits
-from opjoule.analysis.corpus import StudyTables as StudyTables
-from opjoule.analysis.findings import Findings, with_study
-from opjoule.report.exports import jsonable
-from opjoule.report.words import Located
+from opjoule.analysis.evidence import Evidence
+from opjoule.analysis.findings import Findings
+from opjoule.analysis.suspect_readings import setup_name
+from opjoule.common.tables import table_text
+from opjoule.report import words
+from opjoule.report.markup import MISSING, Cell, Column, Grid, grid
+from opjoule.report.section import Field, Row, Table, rounded
 
-Row = dict[str, Any]
+MAX_ROWS = 100  # of a table in the page, unless it chooses its rows; its CSV file has them all
+_NUMBERS: dict[str, Callable[[Any], str]] = {
+    "count": lambda value: f"{value:,.0f}",
+    "number": words.number,
+    "precise": lambda value: words.number(value, 3),
+    "score": lambda value: f"{value:#.4g}",
+    "variance": lambda value: words.number(value, 4),
+    "p": words.p_value,
+    "percent": words.percent,
+    "signed": words.signed_percent,
+    "times": words.times,
+    "watts": lambda value: f"{1e3 * value:.3g} mW",
+    "joules": lambda value: words.quantity(value, "energy_j"),
+    "seconds": lambda value: words.quantity(value, "latency_s"),
+}
+_TEXTS: dict[str, Callable[[Any], str]] = {
+    "predictor": words.predictor_name,
+    "task": words.task_name,
+    "word": lambda value: str(value).replace("_", " "),
+    "flag": lambda value: "yes" if value else "no",
+    "remark": lambda value: "yes" if value else "",  # so its column is dropped where none has it
+    "text": str,
+}
 
-
-def build_tables(findings: Findings, study: StudyTables | None = None) -> dict[str, pd.DataFrame]:
-    """By file name, less those with no rows. `study` is for findings that were made without it."""
-    findings = with_study(findings, study) if study else findings
-    evidence = findings.evidence
-
-    def each_fit(rows: Callable[[Fits], Iterable[Row]], all_rigs: bool = True) -> pd.DataFrame:
-        return _frame(
-            {**_where(condition), "fit": name, **row}
-            for condition in findings.conditions
-            if all_rigs or findings.features(condition.rig)
-            for name, fits in _fits(condition)
-            for row in rows(fits)
-        )
-
-    def each_condition(rows: Callable[[Condition], Iterable[Row]]) -> pd.DataFrame:
-        return _frame({**_where(c), **row} for c in findings.conditions for row in rows(c))
-
-    tables = {
-        "fits": each_fit(
-            lambda fits: ({"predictor": k, **jsonable(v)} for k, v in fits.predictors.items())
-        ),
-        "slopes": each_fit(lambda fits: [jsonable(fits.slopes)]),
-        "calibrated_slopes": _frame(
-            {**_where(each), "n_models": each.n_models, "n_families": each.n_families}
-            | jsonable(each.slopes)
-            for each in findings.calibrated_slopes
-        ),
-        "anchors": each_condition(lambda condition: jsonable(condition.anchors)),
-        "platforms": _frame(_platforms(findings)),
-        "held_out": each_fit(_held_out),
-        "held_out_by_family": each_fit(_held_out_by_family, all_rigs=False),
-        "memory_test": each_fit(lambda fits: [jsonable(fits.memory_test)]),
-        "additive": each_fit(lambda fits: [jsonable(fits.additive)] if fits.additive else []),
-        "pairs": _frame(jsonable(findings.pairs)),
-        "near_pairs": _frame(jsonable(findings.near_pairs)),
-        "closest_pairs": _frame(
-            {**_where(each), "standing": each.standing, "rank": rank, **pair}
-            for each in findings.near_pairs
-            if findings.features(each.rig)
-            for rank, pair in enumerate(each.closest.to_dict("records"), start=1)
-        ),
-        "accuracy": _frame(jsonable(findings.accuracy)),
-        "accuracy_by_target": _frame(
-            {**_where(each), "task": each.task, **step}
-            for each in findings.accuracy
-            if findings.features(each.rig)
-            for step in each.steps.to_dict("records")
-        ),
-        "trust": each_condition(lambda condition: [jsonable(condition.trust)]),
-        "precisions": _frame(
-            {
-                "rig": each.rig,
-                "outcome": each.outcome,
-                **jsonable(each.level),
-                "bops_ratio": each.bops_ratio,
-                "precision": each.precision,
-            }
-            for each in findings.precisions
-        ),
-        "precisions_by_model": _frame(
-            {**_where(each), "model": model, "ratio": np.exp(log_ratio)}
-            for each in findings.precisions
-            if findings.features(each.rig)
-            for model, log_ratio in zip(each.rows["model"], each.rows["log_value"], strict=True)
-        ),
-        "conditions": each_condition(_coverage),
-        "models": each_condition(lambda condition: _models(condition, findings)),
-        "replicates": _frame(
-            jsonable(each) | {"against": ", ".join(each.against)} for each in findings.replicates
-        ),
-        "health": _frame(
-            jsonable(each) | {"invalid": sum(each.invalid.values())} for each in findings.health
-        ),
-        "undeployed": findings.undeployed,
-        "left_out": _frame(jsonable(evidence.left_out)),
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "#$%&_{}"}
+    # Braces keep a row that starts with one of these from passing as an option of the `\\` before.
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "−": "$-$",
+        "–": "--",
+        "×": r"$\times$",
+        "·": r"$\cdot$",
+        "±": r"$\pm$",
+        "µ": r"$\mu$",
+        "²": "$^2$",
+        "™": r"\texttrademark{}",
     }
-    if findings.corpus:
-        tables["paper"] = _frame(jsonable(findings.corpus.paper))
-        tables["screen"] = findings.corpus.screen
-    if findings.quality is not None and len(findings.quality):
-        tables["quality"] = _quality(findings.quality)
-    return {name: table for name, table in tables.items() if len(table)}
+)
 
 
-def _frame(rows: Iterable[Row]) -> pd.DataFrame:
-    """An interval `x_ci` becomes the columns `x_low` and `x_high`."""
+@dataclass(frozen=True)
+class Sheet:
+    """A table's cells, written out."""
 
-    def flat(row: Row) -> Iterator[tuple[str, Any]]:
-        for key, value in row.items():
-            if key.endswith("_ci"):
-                yield from zip(
-                    [f"{key[:-2]}low", f"{key[:-2]}high"], value or [None] * 2, strict=True
-                )
-            else:
-                yield key, value
-
-    return pd.DataFrame([dict(flat(row)) for row in rows])
+    leading: Grid  # the rows of the outcomes that the answers use
+    others: Grid | None
+    omitted: int  # rows that only the CSV file has
+    credit: str
 
 
-def _where(condition: Located) -> Row:
-    return {"rig": condition.rig, "precision": condition.precision, "outcome": condition.outcome}
+def lay_out(table: Table, findings: Findings) -> Sheet | None:
+    """The table's cells, or None if it has nothing to show."""
+    shown = table.rows if table.shown is None else table.shown
+    if shown.empty or not table.fields:
+        return None
+    leading, others = _split(findings, shown.to_dict("records"))
+    if not leading:
+        leading, others = others, []
+    most = MAX_ROWS if table.shown is None else None
+    leading, others = leading[:most], others[:most]
+    return Sheet(
+        _grid(findings, leading, table.fields),
+        _grid(findings, others, table.fields) if others else None,
+        len(table.rows) - len(leading) - len(others),
+        table.credit or findings.evidence.credit,
+    )
 
 
-def _fits(condition: Condition) -> list[tuple[str, Fits]]:
-    primary = [("primary", condition.primary)] if condition.primary else []
-    return [*primary, ("plain", condition.plain)]
+def _split(findings: Findings, rows: list[Row]) -> tuple[list[Row], list[Row]]:
+    platforms = {(each.first, each.second, each.outcome) for each in findings.lead_platforms}
+    outcomes = {(each.rig, each.outcome) for each in findings.leading}
+    parts: tuple[list[Row], list[Row]] = [], []
+    for row in rows:
+        if "outcome" not in row:
+            leads = True
+        elif "rig" in row:
+            leads = (row["rig"], row["outcome"]) in outcomes
+        else:
+            leads = (row["first"], row["second"], row["outcome"]) in platforms
+        parts[not leads].append(row)
+    return parts
 
 
-def _held_out(fits: Fits) -> Iterator[Row]:
-    for predictor, held_out in sorted(fits.held_out.items(), key=lambda each: each[1].error):
-        fields = {key: value for key, value in jsonable(held_out).items() if key != "by_family"}
-        yield {"predictor": predictor, **fields}
+def _grid(findings: Findings, rows: list[Row], fields: Sequence[Field]) -> Grid:
+    return grid(
+        [
+            Column(heading, [_cell(findings, row, key, form) for row in rows], _is_number(form))
+            for heading, key, form in fields
+            if key in rows[0]
+        ]
+    )
 
 
-def _held_out_by_family(fits: Fits) -> Iterator[Row]:
-    for predictor, held_out in fits.held_out.items():
-        for family, error in held_out.by_family.items():
-            yield {"predictor": predictor, "family": family, "error": error}
+def _is_number(form: str) -> bool:
+    return form in _NUMBERS or form == "quantity"
 
 
-def _platforms(findings: Findings) -> Iterator[Row]:
-    for contrast in findings.platforms:
-        fields = jsonable(contrast)
-        for name, fit in {"primary": contrast.primary, "plain": contrast.plain}.items():
-            if fit:
-                yield {
-                    **{key: fields[key] for key in ("first", "second", "precision", "outcome")},
-                    "fit": name,
-                    "fitted_models": fit.n_models,
-                    "slope_change": fit.slope,
-                    "slope_change_ci": fit.slope_ci,
-                    "status": fit.status,
-                    "reason": fit.reason,
-                    **fields["level"],
-                    "spearman": contrast.spearman,
-                    "kendall": contrast.kendall,
-                }
-
-
-def _coverage(condition: Condition) -> list[Row]:
-    return [
-        {
-            "n_models": condition.plain.n_models,
-            "n_families": condition.plain.n_families,
-            "n_trials": condition.n_trials,
-            "technical_sd": condition.technical_sd,
-            "models_below_detection": int((condition.rows["below_detection"] > 0).sum()),
-        }
-    ]
-
-
-def _models(condition: Condition, findings: Findings) -> list[Row]:
-    """A miss is predicted over measured, less 1, from a fit that never saw the model's family."""
-
-    def misses(fits: Fits, predictor: str) -> dict[str, float]:
-        log_errors = fits.held_out[predictor].log_errors if predictor in fits.held_out else None
-        return {} if log_errors is None else dict(np.expm1(log_errors.clip(upper=100)).items())
-
-    anchors = {each.model: each.error for each in condition.anchors}
-    scores = {
-        model: score
-        for each in findings.accuracy
-        if (each.rig, each.precision) == (condition.rig, condition.precision)
-        for model, score in zip(each.rows["model"], each.rows["accuracy"], strict=True)
+def _cell(findings: Findings, row: Row, key: str, form: str) -> Cell:
+    """A value's cell, with its interval below if the row has one."""
+    value, evidence = row[key], findings.evidence
+    if pd.isna(value) or value == "":
+        return Cell(MISSING if _is_number(form) else "")
+    forms: dict[str, Callable[[Any], str]] = {
+        **_NUMBERS,
+        **_TEXTS,
+        "quantity": lambda value: words.quantity(value, row["outcome"]),
+        "outcome": lambda value: words.outcome_name(value, evidence),
+        "rig": lambda value: words.rig_name(value, evidence),
+        "setup": lambda value: setup_name(
+            words.rig_name(value, evidence), row.get("precision", "unspecified")
+        ),
     }
-    models = condition.rows["model"]
-    rows = condition.rows.assign(
-        value=np.exp(condition.rows["log_value"]),
-        accuracy=models.map(scores),
-        macs_miss=models.map(misses(condition.lead, "macs") | anchors),
-        per_operator_miss=models.map(misses(condition.plain, PER_OPERATOR)),
-    )
-    columns = [
-        "model",
-        "family",
-        "task",
-        "role",
-        "macs",
-        "value",
-        "log_sd",
-        "trials",
-        "below_detection",
-        "latency_s",
-        "accuracy",
-        "macs_miss",
-        "per_operator_miss",
+    write, interval = forms[form], (row.get(f"{key}_low"), row.get(f"{key}_high"))
+    ends = "" if pd.isna(interval[0]) else " to ".join(map(write, interval))
+    return Cell(write(value), ends, float(value) if _is_number(form) else None)
+
+
+def csv_text(rows: pd.DataFrame, evidence: Evidence) -> str:
+    """The rows as CSV, each saying whether it is simulated and who measured it."""
+    floats = {
+        name: rows[name].map(rounded) for name in rows.select_dtypes("float") if name != "macs"
+    }
+    marks: dict[str, bool | list[str]] = {"simulated": evidence.simulated}
+    if evidence.credit and "credit" not in rows:
+        rigs = rows.get("rig", [""] * len(rows))
+        marks["credit"] = [words.credit_of(rig, evidence) for rig in rigs]
+    return table_text(rows.assign(**floats, **marks))
+
+
+def latex_table(table: Grid, caption: str, label: str) -> str:
+    """A LaTeX float, for a paper that loads booktabs and graphicx."""
+
+    def row(texts: list[str]) -> str:
+        return " & ".join(map(_escape, texts)) + r" \\"
+
+    constants = "".join(f" {heading}: {_text(cell)}." for heading, cell in table.constants)
+    alignment = "".join("r" if column.numeric else "l" for column in table.columns)
+    lines = [
+        r"% Needs \usepackage{booktabs, graphicx}.",
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{_escape(caption + constants)}}}",
+        rf"\label{{tab:{label}}}",
+        r"% Shrinks it only if it would not fit the page.",
+        r"\resizebox*{!}{\ifdim\totalheight>.85\textheight.85\textheight\else\totalheight\fi}{%",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+        row([column.heading for column in table.columns]),
+        r"\midrule",
+        *(row([_text(cell) for cell in cells]) for cells in table.rows),
+        r"\bottomrule",
+        r"\end{tabular}}}",
+        r"\end{table}",
     ]
-    records: list[Row] = rows.reindex(columns=columns).to_dict("records")
-    return records
+    return "".join(f"{line}\n" for line in lines)
 
 
-def _quality(quality: pd.DataFrame) -> pd.DataFrame:
-    """Each task's own metric, never pooled across tasks."""
-    rows = quality[quality["primary"].astype(bool)]
-    summary = rows.groupby(["task", "metric", "stage", "standin"], as_index=False).agg(
-        models=("model", "nunique"),
-        lowest=("value", "min"),
-        median=("value", "median"),
-        highest=("value", "max"),
-        floor=("floor", "max"),
-        waived=("waiver", "count"),
-    )
-    data = {True: "stand-in: meaningless", False: "real"}
-    return summary.assign(data=summary["standin"].astype(bool).map(data))
+def _text(cell: Cell) -> str:
+    return f"{cell.text} ({cell.note})" if cell.note else cell.text
+
+
+def _escape(text: str) -> str:
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return printable.translate(_LATEX)

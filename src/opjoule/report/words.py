@@ -1,14 +1,22 @@
-"""How the report names things and writes numbers."""
+"""How the report names things and writes numbers, and which word a miss deserves."""
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from statistics import median
 from typing import Protocol
 
-from opjoule.analysis.comparison import ADDITIVE, PER_OPERATOR, WITH_ACTIVATIONS
 from opjoule.analysis.evidence import Evidence
-from opjoule.analysis.intervals import Interval
+from opjoule.analysis.findings import LATENCY, Findings, Misses
+from opjoule.analysis.questions.q3_predictors import ADDITIVE, PER_OPERATOR, WITH_ACTIVATIONS
+from opjoule.analysis.settings import PAPERS_PAIRS
+from opjoule.analysis.statistics import Interval
+from opjoule.analysis.suspect_readings import setup_name
+from opjoule.common.text import joined
 from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, si_prefix, si_text
+
+ROUGH_ERROR = 0.5  # a median miss above it is poor, and one within the margin is good
+WEAK_CORRELATION = 0.5  # below it, a small miss only shows that the models all cost alike
 
 _PREDICTORS = {
     "macs": "MACs",
@@ -19,11 +27,13 @@ _PREDICTORS = {
     WITH_ACTIVATIONS: "MACs + activations, logs",
     ADDITIVE: "MACs + activations, additive",
     PER_OPERATOR: "per-operator costs",
+    "kernel_cycles": "kernel model's cycles",
 }
 _SOURCES = {
     WITH_ACTIVATIONS: "MACs with activation bytes",
     ADDITIVE: "a price per MAC and per byte",
     PER_OPERATOR: "the cost model",
+    "kernel_cycles": "the kernel model",
 }
 _TASKS = {
     "cifar10": "CIFAR-10",
@@ -64,13 +74,9 @@ def metric_name(metric: str) -> str:
 
 
 def outcome_name(outcome: str, evidence: Evidence) -> str:
-    """A table does not say whether idle power was taken off its energy."""
+    """An outcome's name. A table does not say whether idle power was taken off its energy."""
     name = "energy" if evidence.tables and outcome == "energy_j" else OUTCOME_NAMES[outcome]
     return f"simulated {name}" if evidence.simulated else name
-
-
-def setup_name(rig: str, precision: str) -> str:
-    return rig if precision == "unspecified" else f"{rig}, {precision.upper()}"
 
 
 def rig_name(rig: str, evidence: Evidence) -> str:
@@ -85,6 +91,13 @@ def setup_of(finding: Located, evidence: Evidence) -> str:
     return setup_name(rig_name(finding.rig, evidence), finding.precision)
 
 
+def stratum_name(finding: Located, evidence: Evidence) -> str:
+    """A stratum's label in the data of `dvc plots`."""
+    return (
+        f"{setup_name(finding.rig, finding.precision)}: {outcome_name(finding.outcome, evidence)}"
+    )
+
+
 def unit_for(outcome: str, typical: float) -> tuple[str, float]:
     """The unit in which `typical` reads well, and its size in SI."""
     prefix, size = si_prefix(typical)
@@ -96,7 +109,7 @@ def quantity(value: float, outcome: str) -> str:
 
 
 def number(value: float, decimals: int = 2) -> str:
-    """With more decimals for a value that would otherwise pass for zero."""
+    """A number, with more decimals if it would otherwise pass for zero."""
     if 1e-6 < abs(value) < 10**-decimals:
         decimals = -_exponent(value)
     return f"{value:z,.{decimals}f}".replace("-", "−")
@@ -128,15 +141,9 @@ def span(interval: Interval, write: Callable[[float], str]) -> str:
 
 
 def extent(values: Iterable[float], write: Callable[[float], str]) -> str:
-    """From the lowest to the highest, or one figure where those read the same."""
+    """The range of the values, or one figure where its ends read the same."""
     ordered = sorted(values)
     return " to ".join(dict.fromkeys([write(ordered[0]), write(ordered[-1])]))
-
-
-def listing(names: Iterable[str]) -> str:
-    """Each once, as in "a, b and c"."""
-    *most, last = dict.fromkeys(names)
-    return f"{', '.join(most)} and {last}" if most else last
 
 
 def count(n: int, noun: str) -> str:
@@ -156,3 +163,78 @@ def slug(text: str, taken: set[str]) -> str:
         name = f"{base}-{copies}"
     taken.add(name)
     return name
+
+
+def listing(names: Iterable[str]) -> str:
+    """Each name once, as in "a, b and c"."""
+    return joined(list(dict.fromkeys(names)))
+
+
+def share(value: float) -> str:
+    """A setting as a percentage, with all its digits."""
+    return f"{100 * value:g}%"
+
+
+def subject(findings: Findings) -> str:
+    """What the verdicts are about."""
+    name = "energy" if findings.has_energy else outcome_name(LATENCY, findings.evidence)
+    return "simulated energy" if name == "energy" and findings.evidence.simulated else name
+
+
+def pair_sides(evidence: Evidence) -> tuple[str, str]:
+    """What a pair's first and second models are called."""
+    papers = evidence.settings.pairs == PAPERS_PAIRS
+    papers &= all(each.setting != "pairs" for each in evidence.departures)
+    return ("standard", "depthwise") if papers else ("first", "second")
+
+
+def grade(misses: Misses, margin: float) -> str:
+    """How well MACs predict."""
+    if misses.macs > ROUGH_ERROR or misses.correlation < WEAK_CORRELATION:
+        return "poorly"
+    return "only roughly" if misses.macs > margin else "well"
+
+
+def clearly_below(error: float, other: float) -> bool:
+    """Whether an error is lower by a fifth and by a percentage point. This is no test."""
+    return error < min(0.8 * other, other - 0.01)
+
+
+def typical_miss(misses: Misses) -> str:
+    spread = extent([misses.lowest, misses.highest], percent)
+    by_rig = f" (from {spread}, by rig and precision)" * (spread != percent(misses.lowest))
+    return f"a median of {percent(misses.macs)}{by_rig}"
+
+
+def excess(findings: Findings, losses: Sequence[tuple[Located, float | None, float | None]]) -> str:
+    """What a wrong choice costs, from the median and worst loss of each finding that has any."""
+    usual = median(middle for _, middle, _ in losses if middle)
+    place, _, worst = max(losses, key=lambda each: each[2] or 0)
+    return (
+        f"That model typically takes {percent(usual)} more {subject(findings)}, and at worst "
+        f"{percent(worst or 0)} more{on_rig(findings, place)}."
+    )
+
+
+def on_rig(findings: Findings, extreme: Located) -> str:
+    """Where an extreme was found, so that it does not pass for that of every rig."""
+    return f", on {setup_of(extreme, findings.evidence)}" * (len(findings.answering) > 1)
+
+
+def in_some(some: int, total: int, noun: str) -> str:
+    return f" in {some} of {count(total, noun)}" if total > 1 else ""
+
+
+def estimate(value: float, interval: Interval | None, confidence: float) -> str:
+    """A number with its interval, to as many decimals as that needs."""
+    decimals = 3 if interval and interval[1] - interval[0] < 0.02 else 2
+    ends = interval_text(interval, confidence, lambda end: number(end, decimals))
+    return f"{number(value, decimals)} {ends}"
+
+
+def interval_text(
+    interval: Interval | None, confidence: float, write: Callable[[float], str]
+) -> str:
+    if interval is None:
+        return "(no interval)"
+    return f"({100 * confidence:g}% interval {span(interval, write)})"

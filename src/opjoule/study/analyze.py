@@ -3,10 +3,13 @@
 import logging
 from collections import defaultdict
 
+from opjoule.analysis.findings import StudyTables
 from opjoule.common.files import json_bytes, read_json, write_bytes, write_folder
+from opjoule.common.tables import read_own_table
 from opjoule.records.campaign import open_campaigns
 from opjoule.records.freeze import open_freeze
-from opjoule.report.publish import METRICS, PAGE, publish
+from opjoule.report.folder import METRICS, PAGE
+from opjoule.report.publish import publish
 from opjoule.study.campaigns import retire
 from opjoule.study.layout import Study
 from opjoule.study.params import Params
@@ -26,7 +29,10 @@ def analyze_study(study: Study, params: Params) -> None:
         found.campaigns,
         study.reports,
         freeze=freeze,
-        study_tables=study.reports,
+        study=StudyTables(
+            validation=read_own_table(study.reports / "validation.csv"),
+            quality=read_own_table(study.reports / "quality.csv"),
+        ),
         settings=params.analysis,
         unreadable=found.unreadable,
     )

@@ -2,9 +2,8 @@
 
 import logging
 
-from opjoule.analysis.published.findings import analyse_published
-from opjoule.report.folder import PAGE
-from opjoule.report.publish import PUBLISHED
+from opjoule.analysis.published import analyse_published
+from opjoule.report.folder import PAGE, PUBLISHED
 from opjoule.report.published import write_published_report
 from opjoule.study.layout import Study
 from opjoule.study.params import Params

@@ -1,1 +1,0 @@
-"""The study's questions, put to the energy that others measured and published."""

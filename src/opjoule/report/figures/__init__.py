@@ -1,1 +1,0 @@
-"""The report's figures. Each panel is a file of its own, one journal column wide."""

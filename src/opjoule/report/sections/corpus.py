@@ -1,0 +1,286 @@
+"""The corpus: our versions of the paper's four figures, which need only the graphs."""
+
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.colors import LogNorm
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from opjoule.analysis.findings import Findings
+from opjoule.report.canvas import (
+    GREY,
+    INK,
+    MAX_ROWS,
+    PALE,
+    RING,
+    Canvas,
+    label_rows,
+    legend,
+    log_axis,
+    pair_label,
+    plain,
+)
+from opjoule.report.section import (
+    Block,
+    Figure,
+    Fold,
+    Section,
+    SideBySide,
+    Table,
+    frame,
+    jsonable,
+)
+from opjoule.report.words import capital, count, pair_sides, share, task_name
+
+_STANDINGS = {"primary": INK, "prespecified": "#b0b0b0", "exploratory": "white"}
+
+
+def _body(findings: Findings, canvas: Canvas) -> list[Block]:
+    corpus, settings = findings.corpus, findings.evidence.settings
+    assert corpus  # as the section applies
+    first, second = pair_sides(findings.evidence)
+    pairs = corpus.pairs.nsmallest(MAX_ROWS, "mac_difference").sort_index(ignore_index=True)
+    if len(corpus.int8):
+        _draw_composition(canvas, corpus.int8)
+        if len(pairs):
+            _draw_mac_differences(canvas, pairs)
+            _draw_pair_differences(canvas, pairs, f"{capital(second)} over {first} (% change)")
+        _draw_shapes(canvas, corpus.int8, pairs[pairs["standing"] == "primary"])
+    planned = not (pairs["standing"] == "exploratory").any()
+    figures = [
+        Figure(
+            ["paper-1-corpus"],
+            "Composition of the INT8 corpus",
+            "Families of several widths are in colour. Anchors and the control, one model each, "
+            "are black.",
+        ),
+        Figure(
+            ["paper-2-pairs"],
+            "The prespecified pairs" if planned else "The pairs",
+            "Models of one task whose MACs are nearly equal."
+            + " An exploratory pair was chosen after some of its trials." * (not planned),
+        ),
+        Figure(
+            ["paper-3-differences"],
+            "What differs within a pair",
+            "MACs, the byte-access proxy and activation bytes of the same pairs. The proxy is "
+            "counted from the graph, and is not measured memory traffic.",
+        ),
+        Figure(
+            ["paper-4-shapes"],
+            "Static shapes",
+            "Broken lines join the primary pairs. Both axes are logarithmic.",
+        ),
+    ]
+    paper = Table(
+        "paper",
+        frame(jsonable(corpus.paper)),
+        "The paper's numbers beside ours",
+        [
+            ("Figure", "figure", "text"),
+            ("Paper", "paper", "text"),
+            ("Ours", "ours", "text"),
+            ("Note", "note", "text"),
+        ],
+        "Ours are computed from the converted files, and are blank where these inputs do not give "
+        "one. The four matched families were recovered from the paper's numbers, and the other "
+        "groups are our own designs.",
+    )
+    screen = Table(
+        "screen",
+        corpus.screen,
+        "The wider screen",
+        [
+            (capital(first), "standard", "text"),
+            (capital(second), "depthwise", "text"),
+            ("MAC difference", "mac_difference", "percent"),
+            ("Activation bytes, increase", "activation_bytes_increase", "percent"),
+            ("Proxy, increase", "byte_access_proxy_increase", "percent"),
+        ],
+        f"Combinations within {share(settings.screen_mac_difference)} in MACs. Models recur across "
+        "rows, so this describes and does not test.",
+    )
+    whose = "These figures"
+    if corpus.paper:
+        whose = (
+            "These are our versions of the four figures in Akojede and Hamzat, “Benchmarking "
+            "operation-count proxies for edge-inference energy”. They"
+        )
+    return [
+        f"{whose} are counted from the deployed graphs, and show neither energy nor time.",
+        SideBySide(figures),
+        paper,
+        Fold("More about the corpus", [screen, *_quality(findings.quality)]),
+    ]
+
+
+def _quality(quality: pd.DataFrame | None) -> list[Table]:
+    """Each task's own metric, never pooled, and then each model's score with its interval."""
+    if quality is None or quality.empty:
+        return []
+    rows = quality[quality["primary"].astype(bool)]
+    rows = rows.assign(
+        data=rows["standin"].astype(bool).map({True: "stand-in: meaningless", False: "real"})
+    )
+    by_task = rows.groupby(["task", "metric", "stage", "standin"], as_index=False).agg(
+        models=("model", "nunique"),
+        lowest=("value", "min"),
+        median=("value", "median"),
+        highest=("value", "max"),
+        floor=("floor", "max"),
+        waived=("waiver", "count"),
+        data=("data", "first"),
+    )
+    kept = [
+        "model",
+        "task",
+        "metric",
+        "stage",
+        "data",
+        "value",
+        "low",
+        "high",
+        "n_examples",
+        "n_subjects",
+    ]
+    by_model = rows[rows["stage"] == "int8"].reindex(columns=kept)
+    what = [
+        ("Task", "task", "task"),
+        ("Metric", "metric", "word"),
+        ("Stage", "stage", "text"),
+        ("Data", "data", "text"),
+    ]
+    return [
+        Table(
+            "quality",
+            by_task,
+            "Task quality",
+            [
+                *what,
+                ("Models", "models", "count"),
+                ("Lowest", "lowest", "precise"),
+                ("Median", "median", "precise"),
+                ("Highest", "highest", "precise"),
+                ("Floor", "floor", "precise"),
+                ("Waived", "waived", "count"),
+            ],
+            "On each task's test split. A score on stand-in data shows only that training and "
+            "conversion work.",
+        ),
+        Table(
+            "quality_by_model",
+            by_model.rename(columns={"low": "value_low", "high": "value_high"}),
+            "Each INT8 model's quality",
+            [
+                ("Model", "model", "text"),
+                *what,
+                ("Score", "value", "precise"),
+                ("Examples", "n_examples", "count"),
+                ("Subjects", "n_subjects", "count"),
+            ],
+            "The range is a 95% interval. Where a task names its subjects, such as speakers, it "
+            "allows for one subject's examples being alike.",
+        ),
+    ]
+
+
+def _draw_composition(canvas: Canvas, int8: pd.DataFrame) -> None:
+    groups = int8.groupby(["task", "family"]).size().reset_index(name="models")
+    title = f"The corpus: {count(len(int8), 'model')} in {count(len(groups), 'group')}"
+    if len(groups) > MAX_ROWS:
+        title += f", of which the {MAX_ROWS} largest"
+    groups = groups.nlargest(MAX_ROWS, "models").sort_values("task", kind="stable")
+    with canvas.panel("paper-1-corpus", title, height_in=0.7 + 0.21 * len(groups)) as axes:
+        colours = [canvas.colour(family) for family in groups["family"]]
+        bars = axes.barh(range(len(groups)), groups["models"], 0.7, color=colours)
+        tasks = [plain(task_name(task), 18) for task in groups["task"]]
+        axes.bar_label(bars, tasks, padding=3, fontsize=7, color=GREY)
+        label_rows(axes, [plain(family, 24) for family in groups["family"]])
+        axes.set(xlabel="Models (count)", xlim=(0, 1.5 * groups["models"].max()))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+
+
+def _labels(pairs: pd.DataFrame) -> list[str]:
+    return list(map(pair_label, pairs["standard"], pairs["depthwise"]))
+
+
+def _draw_mac_differences(canvas: Canvas, pairs: pd.DataFrame) -> None:
+    title = "MAC difference of the matched pairs"
+    with canvas.panel("paper-2-pairs", title, height_in=0.6 + 0.31 * len(pairs)) as axes:
+        differences, colours = 100 * pairs["mac_difference"], pairs["standing"].map(_STANDINGS)
+        bars = axes.barh(pairs.index, differences, 0.6, color=colours, ec=GREY, linewidth=0.5)
+        axes.bar_label(bars, fmt="{:.3f}%", padding=3, fontsize=7)
+        label_rows(axes, _labels(pairs))
+        axes.set(
+            xlabel="MAC difference (% of the pair's mean)", xlim=(0, 1.3 * max(1, *differences))
+        )
+        shown = [name for name in _STANDINGS if name in set(pairs["standing"])]
+        legend(
+            axes, [Patch(facecolor=_STANDINGS[name], label=name, edgecolor=GREY) for name in shown]
+        )
+
+
+def _draw_pair_differences(canvas: Canvas, pairs: pd.DataFrame, axis_label: str) -> None:
+    series = {
+        "macs": ("MACs", INK),
+        "byte_access_proxy": ("byte-access proxy", GREY),
+        "activation_bytes": ("activation bytes", "#c4c4c4"),
+    }
+    title = "Arithmetic and data within each pair"
+    with canvas.panel("paper-3-differences", title, height_in=0.6 + 0.42 * len(pairs)) as axes:
+        entries = []
+        for offset, (name, (label, colour)) in enumerate(series.items(), start=-1):
+            change = 100 * pairs[f"{name}_increase"]
+            bars = axes.barh(pairs.index + 0.29 * offset, change, 0.27, color=colour, label=label)
+            for row, value in change.items():
+                place = max(value, 0), row + 0.29 * offset
+                text = f"{value:+.1f}%".replace("-", "−")
+                axes.annotate(text, place, (2, -2.3), textcoords="offset points", fontsize=6.5)
+            entries.append(bars)
+        label_rows(axes, _labels(pairs))
+        axes.set_xlim(right=1.25 * axes.get_xlim()[1])
+        axes.set_xlabel(axis_label)
+        legend(axes, entries)
+
+
+def _draw_shapes(canvas: Canvas, int8: pd.DataFrame, closest: pd.DataFrame) -> None:
+    int8 = int8[(int8["arithmetic_intensity"] > 0) & (int8["activation_bytes"] > 0)]
+    kilobytes = int8.set_index("model")[["activation_bytes", "byte_access_proxy"]] / 1e3
+    title = f"Static shape of the {count(len(int8), 'INT8 graph')}"
+    with canvas.panel("paper-4-shapes", title, height_in=3.2) as axes:
+        dots = axes.scatter(
+            kilobytes["activation_bytes"],
+            kilobytes["byte_access_proxy"],
+            c=int8["arithmetic_intensity"],
+            s=24,
+            cmap=colormaps["cividis"].resampled(32),
+            norm=LogNorm(),
+            linewidths=0,
+        )
+        rim = {"color": PALE, "fillstyle": "none", "markersize": 5, "markeredgewidth": 0.4}
+        canvas.dots(axes, kilobytes.iloc[:, 0], kilobytes.iloc[:, 1], kilobytes.index, **rim)
+        lines = [
+            axes.plot(
+                *kilobytes.loc[[pair.standard, pair.depthwise]].to_numpy().T,
+                color=INK,
+                dashes=(4, 2) if n % 2 == 0 else (1, 1.5),
+                label=plain(f"{pair.standard} to {pair.depthwise}", 50),
+            )[0]
+            for n, pair in enumerate(closest.itertuples())
+        ]
+        ends = kilobytes.loc[[*closest["standard"], *closest["depthwise"]]]
+        canvas.dots(axes, ends.iloc[:, 0], ends.iloc[:, 1], ends.index, **RING)
+        log_axis(axes, "x", "Activation bytes (kB)")
+        log_axis(axes, "y", "Byte-access proxy (kB)")
+        bar = axes.figure.colorbar(dots, ax=axes, label="Arithmetic intensity (MACs per byte)")
+        assert bar.solids is not None
+        bar.solids.set(rasterized=False, edgecolor="face")  # keeps the file wholly vector
+        bar.ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        bar.ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        bar.ax.yaxis.set_minor_locator(NullLocator())
+        legend(axes, lines)
+
+
+SECTION = Section(
+    "corpus", "The corpus", "Corpus", _body, applies=lambda findings: bool(findings.corpus)
+)

@@ -1,0 +1,316 @@
+"""The data and their health: what went in, what was left out, drift, and how results repeat."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from opjoule.analysis.evidence import UNIT, Evidence
+from opjoule.analysis.findings import Findings
+from opjoule.analysis.health import Health, Replicate
+from opjoule.analysis.suspect_readings import setup_name
+from opjoule.report.canvas import (
+    GREY,
+    INK,
+    MAX_PANELS,
+    MAX_POINTS,
+    PALE,
+    VERMILION,
+    Canvas,
+    label_rows,
+    legend,
+    log_axis,
+    plain,
+    thinned,
+)
+from opjoule.report.section import (
+    MODELS,
+    WHERE,
+    Block,
+    Bullets,
+    Figure,
+    Section,
+    Table,
+    frame,
+    jsonable,
+    where,
+)
+from opjoule.report.words import (
+    capital,
+    count,
+    interval_text,
+    listing,
+    outcome_name,
+    percent,
+    times,
+    unit_for,
+)
+
+REPEATS = "Do the results repeat?"
+
+
+def repeats(findings: Findings) -> list[tuple[str, str]]:
+    """Each replicate's rig, and a sentence on how well it agrees with the rest."""
+    return [(each.rig, _describe(each, findings.evidence)) for each in _replicates(findings)]
+
+
+def _replicates(findings: Findings) -> list[Replicate]:
+    return [each for each in findings.replicates if findings.leads(each.rig, each.outcome)]
+
+
+def _describe(repeat: Replicate, evidence: Evidence) -> str:
+    interval = interval_text(repeat.shift_ci, evidence.settings.confidence, times)
+    shift = f"{times(repeat.shift)} {interval}"
+    outcome, files = outcome_name(repeat.outcome, evidence), count(repeat.n_models, "file")
+    text = {
+        "campaign": f"The {outcome} in {repeat.name} is {shift} that in {listing(repeat.against)}. "
+        "That shift is the campaign's own, and is taken out.",
+        "top_up": f"On a bridge of {files}, the {outcome} in the top-up {repeat.name} drifted by "
+        f"{shift}. That is taken out before its trials join the rest.",
+        "weights": f"Trained again ({repeat.name}), the same graphs take {shift} the {outcome}. "
+        "Those trials enter no fit.",
+    }[repeat.kind]
+    if repeat.median_disagreement is None or repeat.p90_disagreement is None:
+        return text
+    return (
+        f"{text} Beyond the shift, {files} agree within a median of "
+        f"{percent(repeat.median_disagreement)}, and nine in ten within "
+        f"{percent(repeat.p90_disagreement)}."
+    )
+
+
+def calibration_note(evidence: Evidence) -> list[str]:
+    """What calibration graphs are and what they cost, if any were measured."""
+    graphs = evidence.models.loc[evidence.models["role"] == "calibration", UNIT]
+    if not (trials := len(evidence.trials.merge(graphs))):
+        return []
+    return [
+        "Calibration graphs are small made-up networks that are measured only to teach the cost "
+        f"model what each operator costs. They took {trials:,} of {len(evidence.trials):,} trials, "
+        "and enter no figure that does not name them."
+        + " `calibration_graphs: false` in params.yaml turns them off."
+        * bool(evidence.freeze)
+    ]
+
+
+def _body(findings: Findings, canvas: Canvas) -> list[Block]:
+    evidence = findings.evidence
+    for health in findings.health[:MAX_PANELS]:
+        if health.register["log_deviation"].notna().any():
+            _draw_order(canvas, health, outcome_name(health.outcome, evidence))
+        if health.register["temperature_c"].notna().any():
+            _draw_temperature(canvas, health)
+        _draw_validity(canvas, health)
+        _draw_trace(canvas, health)
+    for replicate in _replicates(findings)[:MAX_PANELS]:
+        _draw_replicate(canvas, replicate, outcome_name(replicate.outcome, evidence))
+    notes = [note for note in findings.notes if note not in findings.warnings]
+    whole = not (evidence.left_out or len(findings.undeployed) or evidence.credit)
+    return [
+        Bullets([*notes, *["Nothing was left out."] * whole]),
+        Table(
+            "conditions",
+            frame(
+                where(each)
+                | {"n_models": each.plain.n_models, "n_families": each.plain.n_families}
+                | {"n_trials": each.n_trials, "technical_sd": each.technical_sd}
+                | {"models_below_detection": int((each.rows["below_detection"] > 0).sum())}
+                for each in findings.strata
+            ),
+            "What was analysed",
+            [
+                *WHERE,
+                MODELS,
+                ("Families", "n_families", "count"),
+                ("Trials", "n_trials", "count"),
+                ("Technical variation", "technical_sd", "percent"),
+            ],
+            "Technical variation is the standard deviation of the logs of one model's trials, for "
+            "the median model.",
+        ),
+        Bullets(repeats(findings), REPEATS),
+        Figure(
+            ["replicates"],
+            "Each replicate against the rest",
+            "A point is one file. Only the scatter about the line changes how models compare.",
+        ),
+        Table(
+            "replicates",
+            frame(
+                jsonable(each) | {"against": ", ".join(each.against)}
+                for each in findings.replicates
+            ),
+            "How well the results repeat",
+            [
+                ("Replicate", "name", "text"),
+                ("Rig", "rig", "rig"),
+                ("Outcome", "outcome", "outcome"),
+                ("Kind", "kind", "word"),
+                ("Files", "n_models", "count"),
+                ("Shift", "shift", "times"),
+                ("Median disagreement", "median_disagreement", "percent"),
+                ("90th percentile", "p90_disagreement", "percent"),
+                ("Spearman", "spearman", "precise"),
+            ],
+            "A replicate is another campaign, a top-up's bridge of files that were measured again, "
+            "or the same graphs with other trained weights.",
+        ),
+        Figure(
+            ["order", "temperature", "trace", "validity"],
+            "Campaign health",
+            "Trials run in random order, so a trend is drift in the rig and not a difference "
+            "between models."
+            + " The trace is the valid trial of median net power, with its samples' range in grey."
+            * any(each.trace for each in findings.health),
+        ),
+        Table(
+            "health",
+            frame(
+                jsonable(each) | {"invalid": sum(each.invalid.values())} for each in findings.health
+            ),
+            "Trials by rig",
+            [
+                ("Rig", "rig", "rig"),
+                ("Trials", "trials", "count"),
+                ("Invalid", "invalid", "count"),
+                ("Detection limit", "detection_limit_w", "watts"),
+                ("At or below it", "below_detection", "count"),
+                ("Not deployed", "undeployed", "count"),
+                ("Drift with order", "order_spearman", "number"),
+                ("Drift with temperature", "temperature_spearman", "number"),
+            ],
+            "Every trial in the registers, with those of any calibration graphs. Drift is "
+            "Spearman's correlation with a trial's distance from its model's mean."
+            + " The detection limit is a net power, from trials with no inference."
+            * findings.has_energy,
+        ),
+        Table(
+            "undeployed",
+            findings.undeployed,
+            "Models that did not deploy",
+            [
+                ("Model", "model", "text"),
+                ("Rig", "rig", "setup"),
+                ("Reason", "reason", "word"),
+                ("Detail", "detail", "text"),
+            ],
+            "They are outside that rig's fits, and outside the common set.",
+        ),
+        Table(
+            "left_out",
+            frame(jsonable(evidence.left_out)),
+            "Left out",
+            [
+                ("What", "what", "text"),
+                ("Source", "source", "text"),
+                ("Rows", "rows", "count"),
+                ("Reason", "reason", "text"),
+            ],
+        ),
+    ]
+
+
+def _draw_replicate(canvas: Canvas, replicate: Replicate, outcome: str) -> None:
+    rows = thinned(replicate.rows)
+    values = np.exp(rows["log_value"])
+    unit, size = unit_for(replicate.outcome, values.median())
+    title = f"{capital(outcome)} on {replicate.rig}: {replicate.name} over the rest"
+    with canvas.panel("replicates", title, f"{replicate.rig}-{replicate.name}", 2.0) as axes:
+        names = map(setup_name, rows["model"], rows["precision"])
+        changes = 100 * np.expm1(rows["log_ratio"])
+        canvas.dots(axes, values / size, changes, names, color=GREY, markersize=3)
+        shift = axes.axhline(100 * (replicate.shift - 1), color=INK, label="common shift")
+        log_axis(axes, "x", f"{capital(outcome)} ({unit})", ticks=5)
+        axes.set_ylabel("Difference (%)")
+        axes.ticklabel_format(axis="y", useOffset=False)
+        axes.yaxis.grid(True)
+        legend(axes, [shift])
+
+
+def _trial_dots(
+    canvas: Canvas, axes: Axes, trials: pd.DataFrame, column: str, marker: str = "."
+) -> Line2D:
+    names = map(setup_name, trials["model"].map(str), trials["precision"])
+    return canvas.dots(
+        axes, trials["place"], trials[column], names, marker=marker, color=GREY, markersize=2
+    )
+
+
+def _draw_order(canvas: Canvas, health: Health, outcome: str) -> None:
+    trials = health.register.dropna(subset="log_deviation")
+    trials = trials.assign(deviation=100 * np.expm1(trials["log_deviation"]))
+    window = max(len(trials) // 15, 3)
+    trials["trend"] = trials["deviation"].rolling(window, center=True, min_periods=1).median()
+    trials = thinned(trials)
+    title = f"{capital(outcome)} through the campaign on {health.rig}"
+    with canvas.panel("order", title, health.rig, 2.0) as axes:
+        dots = _trial_dots(canvas, axes, trials, "deviation")
+        trend = axes.plot(trials["place"], trials["trend"], color=INK, label="running median")
+        dots.set_label("trial")
+        axes.set(xlabel="Trial (in the order run)", ylabel="From its model's mean (%)")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.yaxis.grid(True)
+        legend(axes, [dots, *trend])
+
+
+def _draw_temperature(canvas: Canvas, health: Health) -> None:
+    trials = health.register.dropna(subset="temperature_c")
+    with canvas.panel("temperature", f"Temperature on {health.rig}", health.rig, 2.0) as axes:
+        valid, invalid = thinned(trials[trials["valid"]]), thinned(trials[~trials["valid"]])
+        _trial_dots(canvas, axes, valid, "temperature_c")
+        if len(invalid):
+            marks = _trial_dots(canvas, axes, invalid, "temperature_c", marker="x")
+            marks.set(color=VERMILION, markersize=4, label="invalid trial")
+            legend(axes, [marks])
+        axes.set(xlabel="Trial (in the order run)", ylabel="Temperature (°C)")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.ticklabel_format(useOffset=False)
+        axes.yaxis.grid(True)
+
+
+def _draw_validity(canvas: Canvas, health: Health) -> None:
+    counts = {"valid": health.trials - sum(health.invalid.values())}
+    counts |= {f"invalid: {reason}": n for reason, n in health.invalid.items()} or {"invalid": 0}
+    title = f"Valid and invalid trials on {health.rig}"
+    with canvas.panel("validity", title, health.rig, 0.6 + 0.22 * len(counts)) as axes:
+        colours = [GREY] + [VERMILION] * (len(counts) - 1)
+        bars = axes.barh(range(len(counts)), list(counts.values()), 0.65, color=colours)
+        axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=7)
+        label_rows(axes, [plain(label, 32) for label in counts])
+        axes.set(xlabel="Trials (count)", xlim=(0, 1.2 * max(counts.values())))
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+
+
+def _draw_trace(canvas: Canvas, health: Health) -> None:
+    if health.trace is None:
+        return
+    trial, trace = health.trace.trial, health.trace.samples
+    start_s = trace["time_s"].min()
+    blocks = trace.groupby(np.arange(len(trace)) * MAX_POINTS // max(len(trace), MAX_POINTS))
+    time_s, power_w = blocks["time_s"].mean() - start_s, blocks["power_w"]
+    title = f"A trial on {setup_name(health.rig, trial['precision'])}: {trial['model']}"
+    with canvas.panel("trace", title, health.rig, 2.0) as axes:
+        shades = {"idle_before": PALE, "active": "#fbe3c0", "idle_after": PALE}
+        for window, shade in shades.items():
+            edges = (trial[f"{window}_{edge}_s"] - start_s for edge in ("start", "end"))
+            axes.axvspan(*edges, color=shade, linewidth=0)
+        axes.fill_between(time_s, power_w.min(), power_w.max(), color=GREY, linewidth=0)
+        axes.plot(time_s, power_w.mean(), color=INK, linewidth=0.6)
+        axes.set(xlabel="Time (s)", ylabel="Power (W)")
+        axes.ticklabel_format(useOffset=False)
+        active = Patch(color=shades["active"], label="active window")
+        legend(axes, [Patch(color=PALE, label="idle windows"), active])
+
+
+def _json(findings: Findings) -> dict[str, object]:
+    return {
+        "replicates": findings.replicates,
+        "health": findings.health,
+        "left_out": findings.evidence.left_out,
+        "notes": findings.notes,
+    }
+
+
+SECTION = Section("data", "The data and their health", "Data", _body, json=_json)

@@ -1,0 +1,98 @@
+"""What does INT8 save?"""
+
+import numpy as np
+
+from opjoule.analysis.evidence import Evidence
+from opjoule.analysis.findings import LATENCY, Findings
+from opjoule.analysis.questions.precision import PrecisionContrast
+from opjoule.report.canvas import Canvas
+from opjoule.report.section import (
+    MODELS,
+    WHERE,
+    Answer,
+    Block,
+    Section,
+    Statistics,
+    Table,
+    frame,
+    jsonable,
+    where,
+)
+from opjoule.report.words import extent, interval_text, outcome_name, setup_of, span, subject, times
+
+
+def _answer(findings: Findings) -> Answer:
+    evidence = findings.evidence
+    leading = [each for each in findings.precisions if findings.leads(each.rig, each.outcome)]
+    if not leading:
+        return Answer(needs="the same model names in fp32 and int8 on one rig")
+    counting = [each for each in leading if findings.counts(each.outcome)]
+    cost, chosen, lines = subject(findings) if counting else "latency", counting or leading, []
+    for name in dict.fromkeys(each.precision for each in chosen):
+        own = [each for each in chosen if each.precision == name]
+        ratios = [each.level.ratio for each in own]
+        by_rig = ", by rig" * (len(set(map(times, ratios))) > 1)
+        lines.append(f"{name.upper()} takes {extent(ratios, times)} the {cost} of INT8{by_rig}.")
+        if bops := own[0].bops_ratio:
+            lines.append(f"Counting bit operations (BOPs) predicts {bops:.3g}×.")
+    sentences = {
+        setup_of(each, evidence): _describe(each, evidence)
+        for each in leading
+        if findings.features(each.rig)
+    }
+    return Answer(lines[0], lines[1:], sentences, of_latency=chosen[0].outcome == LATENCY)
+
+
+def _describe(contrast: PrecisionContrast, evidence: Evidence) -> str:
+    level = contrast.level
+    bops = f" BOPs predict {contrast.bops_ratio:.3g}×." if contrast.bops_ratio else ""
+    return (
+        f"{contrast.precision.upper()} takes {times(level.ratio)} the "
+        f"{outcome_name(contrast.outcome, evidence)} of INT8 "
+        f"{interval_text(level.ratio_ci, evidence.settings.confidence, times)}, and "
+        f"{span((level.lowest, level.highest), times)} by model.{bops}"
+    )
+
+
+def _body(findings: Findings, canvas: Canvas) -> list[Block]:
+    by_rig = Table(
+        "precisions",
+        frame(
+            {"rig": each.rig, "outcome": each.outcome, **jsonable(each.level)}
+            | {"bops_ratio": each.bops_ratio, "precision": each.precision}
+            for each in findings.precisions
+        ),
+        "Each precision over INT8",
+        [
+            *WHERE,
+            MODELS,
+            ("Ratio", "ratio", "times"),
+            ("Lowest", "lowest", "times"),
+            ("Highest", "highest", "times"),
+            ("BOPs predict", "bops_ratio", "times"),
+        ],
+        "The geometric mean with families weighted equally, and the range over models. Within one "
+        "precision, BOPs rank models as MACs do.",
+    )
+    by_model = Table(
+        "precisions_by_model",
+        frame(
+            {**where(each), "model": model, "ratio": np.exp(log_ratio)}
+            for each in findings.precisions
+            if findings.features(each.rig)
+            for model, log_ratio in zip(each.rows["model"], each.rows["log_value"], strict=True)
+        ),
+        "The ratio for each model",
+        [("Model", "model", "text"), *WHERE, ("Over INT8", "ratio", "times")],
+    )
+    return [Statistics([by_rig, by_model])]
+
+
+SECTION = Section(
+    "precision",
+    "What does INT8 save?",
+    "",
+    _body,
+    _answer,
+    json=lambda findings: {"precisions": findings.precisions},
+)

@@ -1,0 +1,321 @@
+"""Question 1: how well do MACs and FLOPs track energy?"""
+
+import math
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from opjoule.analysis.evidence import Evidence
+from opjoule.analysis.findings import Findings
+from opjoule.analysis.strata import Stratum
+from opjoule.report import words
+from opjoule.report.canvas import (
+    GREY,
+    INK,
+    MAX_PANELS,
+    RING,
+    Canvas,
+    call_out,
+    drawn_strata,
+    legend,
+    log_axis,
+    model_names,
+)
+from opjoule.report.section import (
+    FITTED,
+    MODELS,
+    NOTE,
+    WHERE,
+    Answer,
+    Block,
+    Figure,
+    Plot,
+    Section,
+    Statistics,
+    Table,
+    details,
+    fit_rows,
+    frame,
+    jsonable,
+    stratum_metrics,
+    where,
+)
+from opjoule.report.words import capital, count, estimate, outcome_name, percent, unit_for
+
+_LABELLED_PAIRS = 4
+
+
+def _answer(findings: Findings) -> Answer:
+    sentences = details(findings, lambda each: _describe(each, findings.evidence))
+    if not (misses := findings.misses):
+        return Answer(f"Not known: {findings.answering[0].lead.macs.reason}.", details=sentences)
+    manner = words.grade(misses, findings.evidence.settings.margin)
+    return Answer(
+        f"MACs track {words.subject(findings)} {manner}.",
+        [f"They miss a model of an unfamiliar family by {words.typical_miss(misses)}."],
+        sentences,
+    )
+
+
+def _describe(stratum: Stratum, evidence: Evidence) -> str:
+    fit, slopes = stratum.lead.macs, stratum.lead.slopes
+    outcome, confidence = outcome_name(stratum.outcome, evidence), evidence.settings.confidence
+    if fit.slope is None:
+        return f"No fit of {outcome} to MACs: {fit.reason}."
+    text = f"{capital(outcome)} goes as MACs to the power "
+    text += estimate(fit.slope, fit.slope_ci, confidence)
+    if slopes.between is not None and slopes.between_ci:
+        text += (
+            f"; between families alone, {estimate(slopes.between, slopes.between_ci, confidence)}"
+        )
+    elif slopes.within_ci:
+        text += f". Between families alone it is undetermined: {slopes.reason}"
+    text += "."
+    if held_out := stratum.lead.held_out.get("macs"):
+        text = (
+            f"With each of {fit.n_families} families left out of the fit in turn, MACs miss its "
+            f"{outcome} by a median of {percent(held_out.error)}, and by "
+            f"{percent(held_out.worst_error)} for the worst ({held_out.worst}). {text}"
+        )
+    if fit.status == "singular":
+        text += f" The fit is singular: {fit.reason}."
+    elif fit.reason:
+        text += f" {capital(fit.reason)}."
+    if (wide := stratum.calibrated_slopes) and wide.slopes.between is not None:
+        text += (
+            f" Exploratory: with {count(wide.n_calibration_graphs, 'calibration graph')} added to "
+            "widen the range of MACs, the slope between families is "
+            f"{estimate(wide.slopes.between, wide.slopes.between_ci, confidence)}."
+        )
+    return text
+
+
+def _body(findings: Findings, canvas: Canvas) -> list[Block]:
+    for stratum in drawn_strata(findings):
+        _draw_against_macs(canvas, findings, stratum)
+        if stratum in findings.leading:
+            _draw_residuals(canvas, stratum)
+    points = frame(
+        {
+            "condition": words.stratum_name(each, findings.evidence),
+            "model": row.model,
+            "family": row.family,
+            "log10_macs": math.log10(row.macs),  # as DVC's templates have linear axes
+            "log10_outcome": row.log_value / math.log(10),
+        }
+        for each in findings.leading
+        if findings.features(each.rig)
+        for row in each.rows.itertuples()
+    )
+    return [
+        Figure(["macs"], "What each model costs, against its MACs", _caption(findings)),
+        Statistics(_statistics(findings)),
+        Plot(
+            "outcome_against_macs",
+            points.reindex(columns=["condition", "model", "family", "log10_macs", "log10_outcome"]),
+        ),
+    ]
+
+
+def _caption(findings: Findings) -> str:
+    text = "A point is one model, per inference, on logarithmic axes. Hover over it for its name."
+    if any(each.primary for each in findings.strata):
+        text += (
+            " The grey lines are the primary fit, one for each task. Hollow points are outside it."
+        )
+    else:
+        text += " The grey line is the fit."
+    if any(pair.standing == "primary" for pair in findings.pairs):
+        text += " The named points are the primary pairs of question 4."
+    flops = [fit for each in findings.strata if (fit := each.plain.predictors.get("flops"))]
+    if all(fit.same_as for fit in flops):
+        text += " FLOPs are a constant multiple of MACs, and give the same slope and errors."
+    else:
+        text += " These FLOPs are not a constant multiple of MACs, so question 3 scores them apart."
+    if findings.featured or len(findings.strata) > MAX_PANELS:
+        text += " Only some rigs are drawn, and the tables hold them all."
+    return text
+
+
+def _statistics(findings: Findings) -> list[Block]:
+    strata, level = findings.strata, words.share(findings.evidence.settings.confidence)
+    fits = fit_rows(
+        strata, lambda own: ({"predictor": k, **jsonable(v)} for k, v in own.predictors.items())
+    )
+    of_macs = fits.query("predictor == 'macs'") if strata else fits
+    slopes = [("Within", "within", "number"), ("Between", "between", "number"), NOTE]
+    return [
+        "The fit is log y ~ log MACs + (1 | family), by restricted maximum likelihood, and needs "
+        "three families. A slope's interval comes from refitting with each family left out (the "
+        "jackknife), and needs four. The model's own interval would be too narrow where families "
+        "differ in slope.",
+        Table(
+            "fits",
+            fits,
+            "The mixed model of log outcome on log MACs",
+            [
+                *FITTED,
+                MODELS,
+                ("Left-out error", "held_out_error", "percent"),
+                ("Slope", "slope", "precise"),
+                ("Family variance", "family_variance", "variance"),
+                ("Residual variance", "residual_variance", "variance"),
+                ("Marginal R²", "marginal_r2", "number"),
+                ("Status", "status", "word"),
+                NOTE,
+            ],
+            "A slope of 1 would mean that twice the MACs cost twice as much. The range under an "
+            f"estimate is its {level} interval, here and below unless a caption says otherwise. "
+            "Variances are in squared natural logs. The file has the same fit for every predictor.",
+            shown=of_macs,
+        ),
+        Table(
+            "slopes",
+            fit_rows(strata, lambda own: [jsonable(own.slopes)]),
+            "Slopes within and between families",
+            [*FITTED, *slopes],
+            "A second fit splits log MACs into the family's mean and the rest. The mixed model's "
+            "slope is mostly the first, which is about widening one design. Choosing an "
+            "architecture depends on the second, which cannot be known when families cover the "
+            "same range of MACs.",
+        ),
+        Table(
+            "calibrated_slopes",
+            frame(
+                {**where(each), "n_models": wide.n_models, "n_families": wide.n_families}
+                | jsonable(wide.slopes)
+                for each in strata
+                if (wide := each.calibrated_slopes)
+            ),
+            "The same with the calibration graphs",
+            [*WHERE, MODELS, ("Families", "n_families", "count"), *slopes],
+            "Exploratory. These graphs were made to teach the cost model, and are no sample of "
+            "real models.",
+        ),
+        Table(
+            "correlations",
+            fits,
+            "Correlations with MACs",
+            [
+                *FITTED,
+                ("Pearson, logs", "pearson_log", "precise"),
+                ("Spearman", "spearman", "precise"),
+                ("Pearson, families equal", "pearson_log_family_weighted", "precise"),
+                ("Spearman, families equal", "spearman_family_weighted", "precise"),
+            ],
+            "The last two give each family the same weight, however many models it has.",
+            shown=of_macs,
+            file="fits",
+        ),
+        Figure(
+            ["residuals"],
+            "Residuals",
+            "Each model over the fixed part of the fit. A family's offset from 1 is what MACs "
+            "cannot see, and a tilt within it is a slope of its own. Any hollow point is predicted "
+            "out of sample.",
+        ),
+        Table(
+            "anchors",
+            frame({**where(each), **row} for each in strata for row in jsonable(each.anchors)),
+            "Anchors and the control, out of sample",
+            [
+                ("Model", "model", "text"),
+                *WHERE,
+                ("Observed", "measured", "quantity"),
+                ("Predicted", "predicted", "quantity"),
+                ("Error", "error", "signed"),
+                ("Task in the fit", "task_in_fit", "flag"),
+            ],
+            "Predicted by the primary fit. A task outside that fit is given the mean of the fitted "
+            "tasks' effects.",
+        ),
+    ]
+
+
+def _draw_against_macs(canvas: Canvas, findings: Findings, stratum: Stratum) -> None:
+    rows, fit = stratum.rows.set_index("model", drop=False), stratum.lead.macs
+    names = model_names(rows, stratum.outcome)
+    unit, size = unit_for(stratum.outcome, np.exp(rows["log_value"].median()))
+    macs, values = rows["macs"] / 1e6, np.exp(rows["log_value"]) / size
+    with canvas.panel_of("macs", stratum) as axes:
+        entries = canvas.points(axes, rows["family"], macs, values, names=names)
+        if fit.log_fitted is not None and fit.slope is not None:
+            fitted = np.exp(fit.log_fitted) / size
+            tasks = rows["task"] if stratum.primary else pd.Series("", rows.index)
+            for _, own in macs[fitted.index].groupby(tasks):
+                ends = [own.idxmin(), own.idxmax()]
+                axes.plot(macs[ends], fitted[ends], color=GREY, zorder=1)
+            entries.insert(
+                0, Line2D([], [], color=GREY, label=f"fit, slope {words.number(fit.slope)}")
+            )
+        if len(faint := rows.index[rows["below_detection"] > 0]):
+            rings = canvas.dots(axes, macs[faint], values[faint], names[faint], **RING)
+            rings.set_label("at detection limit")
+            entries.insert(0, rings)
+        if stratum.precision == "int8":
+            _label_primary_pairs(axes, findings, pd.DataFrame({"x": macs, "y": values}))
+        log_axis(axes, "x", "MACs per inference (millions)")
+        log_axis(axes, "y", f"{capital(outcome_name(stratum.outcome, findings.evidence))} ({unit})")
+        legend(axes, entries)
+
+
+def _label_primary_pairs(axes: Axes, findings: Findings, places: pd.DataFrame) -> None:
+    lower: dict[str, tuple[float, float]] = {}
+    upper: dict[str, tuple[float, float]] = {}
+    primary = ((p.standard, p.depthwise) for p in findings.pairs if p.standing == "primary")
+    for members in list(dict.fromkeys(primary))[:_LABELLED_PAIRS]:
+        if set(members) <= set(places.index):
+            ends = places.loc[list(members)].sort_values("y")
+            axes.plot(ends["x"], ends["y"], color=INK, linewidth=0.8, zorder=1.5)
+            low, high = ({model: (x, y)} for model, x, y in ends.itertuples())
+            lower, upper = lower | low, upper | high
+    call_out(axes, upper, above=True)
+    call_out(axes, lower, above=False)
+
+
+def _draw_residuals(canvas: Canvas, stratum: Stratum) -> None:
+    if (log_fitted := stratum.lead.macs.log_fitted) is None:
+        return
+    anchors = {each.model: each.predicted for each in stratum.anchors}
+    predicted = pd.Series(np.exp(log_fitted).to_dict() | anchors)
+    rows = stratum.rows.set_index("model", drop=False).loc[predicted.index]
+    names = model_names(rows, stratum.outcome)
+    unit, size = unit_for(stratum.outcome, predicted.median())
+    ratios = np.exp(rows["log_value"]) / predicted
+    with canvas.panel_of("residuals", stratum) as axes:
+        entries = canvas.points(axes, rows["family"], predicted / size, ratios, names=names)
+        axes.plot([predicted.min() / size, predicted.max() / size], [1, 1], color=GREY, zorder=1)
+        reach = max(ratios.max(), 1 / ratios.min(), 1.05) ** 1.1
+        axes.set_ylim(1 / reach, reach)
+        log_axis(axes, "x", f"Predicted from MACs ({unit})")
+        log_axis(axes, "y", "Observed / predicted (ratio)")
+        legend(axes, entries)
+
+
+def _json(findings: Findings) -> dict[str, object]:
+    wide = [each for each in findings.strata if each.calibrated_slopes]
+    return {"calibrated_slopes": [where(each) | jsonable(each.calibrated_slopes) for each in wide]}
+
+
+def _metrics(stratum: Stratum) -> dict[str, float | None]:
+    fit = stratum.lead.macs
+    low, high = fit.slope_ci or (None, None)
+    return {
+        "slope": fit.slope,
+        "slope_low": low,
+        "slope_high": high,
+        "macs_error": fit.held_out_error,
+    }
+
+
+SECTION = Section(
+    "tracking",
+    "1. How well do MACs and FLOPs track energy?",
+    "1 MACs",
+    _body,
+    _answer,
+    json=_json,
+    metrics=stratum_metrics(_metrics),
+)

@@ -1,0 +1,486 @@
+"""Question 3: do memory metrics or latency predict energy better than MACs?"""
+
+from collections.abc import Iterator
+from functools import partial
+from statistics import median
+
+import numpy as np
+import pandas as pd
+
+from opjoule.analysis.evidence import Evidence
+from opjoule.analysis.findings import LATENCY, Findings, Misses, having, typical_error
+from opjoule.analysis.questions.q3_predictors import (
+    ADDITIVE,
+    PER_OPERATOR,
+    POWER,
+    WITH_ACTIVATIONS,
+    HeldOut,
+)
+from opjoule.analysis.strata import Fits, Stratum
+from opjoule.report import words
+from opjoule.report.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    MAX_PANELS,
+    MAX_ROWS,
+    VERMILION,
+    Canvas,
+    drawn_strata,
+    label_rows,
+    legend,
+    log_axis,
+    plain,
+    thinned,
+)
+from opjoule.report.section import (
+    FITTED,
+    MODELS,
+    NOTE,
+    WHERE,
+    Answer,
+    Block,
+    Figure,
+    Plot,
+    Row,
+    Section,
+    Statistics,
+    Table,
+    details,
+    fit_rows,
+    frame,
+    jsonable,
+    stratum_metrics,
+    where,
+)
+from opjoule.report.words import (
+    capital,
+    clearly_below,
+    count,
+    interval_text,
+    number,
+    outcome_name,
+    percent,
+    predictor_name,
+    source_name,
+    subject,
+)
+
+PREDICTED = Figure(
+    ["overview"],
+    "Predicted against observed",
+    "Each point is a model, predicted by a fit that never saw its family.",
+)
+_RIGS_FOR_COMPARISON = 3
+_MEMORY_VERDICTS = {"better": "improves", "no_evidence": "is not shown to improve"}
+
+
+def _answer(findings: Findings) -> Answer:
+    sentences = details(findings, lambda each: _describe(each, findings.evidence))
+    if not (misses := findings.misses):
+        verdict = "Not known: no predictor could be scored on a family left out of its fit."
+        return Answer(verdict, details=sentences)
+    backing = [
+        *_test_and_power(findings),
+        *_known_in_part(findings),
+        *calibration_sentence(findings),
+        _about_latency(findings),
+    ]
+    return Answer(_verdict(findings, misses), backing, sentences)
+
+
+def _verdict(findings: Findings, misses: Misses) -> str:
+    """One sentence with every miss that matters, and what the test makes of the bytes' gain."""
+    strata = findings.scored
+    forms = [name for name in (WITH_ACTIVATIONS, ADDITIVE) if having(strata, name) == strata]
+    with_bytes = min(forms, key=partial(typical_error, strata), default=None)
+    errors = {name: typical_error(strata, name) for name in (with_bytes, misses.rival) if name}
+    if misses.latency_error is not None and having(strata, LATENCY) == strata:
+        errors[LATENCY] = misses.latency_error
+    if not errors:
+        return "Not known: there is nothing to set against MACs."
+    others = words.listing(
+        f"{source_name(name)} {'by' if place else 'misses by'} {percent(error)}"
+        for place, (name, error) in enumerate(errors.items())
+    )
+    tests = [each.lead.memory_test for each in strata if each.lead.memory_test.n_architectures]
+    ending = ""
+    if 2 * sum(each.verdict == "better" for each in tests) > len(tests):
+        ending = ", and the test confirms that activation bytes help"
+    elif tests and with_bytes and clearly_below(errors[with_bytes], misses.macs):
+        designs = words.extent([each.n_architectures or 0 for each in tests], "{:.0f}".format)
+        ending = f", though a test over only {designs} architectures cannot confirm the bytes' gain"
+    return (
+        f"Where MACs miss the {subject(findings)} of an unfamiliar family by "
+        f"{percent(misses.macs)}, {others}{ending}."
+    )
+
+
+def _test_and_power(findings: Findings) -> Iterator[str]:
+    """The test's result, and the gain that this design could have detected."""
+    tests = [each.lead.memory_test for each in findings.scored]
+    if not (tested := [each for each in tests if each.verdict != "untested"]):
+        yield f"Activation bytes are not tested: {tests[0].reason}."
+        return
+    passed = sum(each.verdict == "better" for each in tested)
+    result = f"passed on {passed} of {len(tested)} rigs and precisions"
+    if len(tested) == 1:
+        result = "passed" if passed else "did not pass"
+    yield f"That test, of whether activation bytes lower the error on a new architecture, {result}."
+    shares = [(each.detectable_gain or 0) / each.macs_error for each in tested if each.macs_error]
+    if passed < len(tested) and shares:
+        gain = f"only if bytes removed {percent(median(shares))} of the error of MACs"
+        if median(shares) >= 1:
+            gain = "for no possible gain, even if bytes removed the whole error of MACs"
+        yield f"This design would have {words.share(POWER)} power {gain}."
+
+
+def _known_in_part(findings: Findings) -> Iterator[str]:
+    """The best predictor that only some rigs have, if it beats MACs on those."""
+    strata = findings.scored
+    names = dict.fromkeys(name for each in strata for name in each.lead.held_out if name != LATENCY)
+    gains = {
+        name: (typical_error(own, name), typical_error(own, "macs"), own)
+        for name in names
+        if 0 < len(own := having(strata, name)) < len(strata)
+    }
+    if best := min(gains, key=lambda name: gains[name][0], default=None):
+        error, macs, own = gains[best]
+        if clearly_below(error, macs):
+            rigs = words.listing(words.rig_name(each.rig, findings.evidence) for each in own)
+            yield (
+                f"{capital(source_name(best))}, known only on {rigs}, misses by {percent(error)} "
+                f"there, against {percent(macs)} for MACs."
+            )
+
+
+def calibration_sentence(findings: Findings) -> list[str]:
+    """What the calibration graphs add, which is never part of the first comparison."""
+    gains = [each.with_calibration for each in findings.scored if each.with_calibration]
+    if not gains:
+        return []
+    graphs = count(max(each.n_calibration_graphs for each in gains), "calibration graph")
+    macs = [each.macs_error for each in gains if each.macs_error is not None]
+    return [
+        f"When they also learn from {graphs}, the cost model misses by "
+        f"{percent(median(each.per_operator_error for each in gains))}"
+        + (f" and MACs by {percent(median(macs))}." if macs else ".")
+    ]
+
+
+def _about_latency(findings: Findings) -> str:
+    if timed := having(findings.scored, LATENCY):
+        contains = "energy contains latency by construction, as it is power × time."
+        if timed == findings.scored:
+            return f"Latency needs the board, and {contains}"
+        error = percent(typical_error(timed, LATENCY))
+        return f"Latency misses by {error} where it was recorded, but {contains}"
+    if findings.has_energy:
+        return "No rig has a latency beside every energy."
+    return "Latency is the outcome here, so it cannot be a predictor too."
+
+
+def _describe(stratum: Stratum, evidence: Evidence) -> str:
+    test = stratum.lead.memory_test
+    text = f"Activation bytes are not tested: {test.reason}."
+    if test.gain is not None and test.gain_confidence is not None:
+        significance = (
+            "" if test.p_one_sided is None else f" (p = {words.p_value(test.p_one_sided)})"
+        )
+        text = (
+            f"Adding activation bytes to MACs {_MEMORY_VERDICTS[test.verdict]} the prediction of "
+            f"{outcome_name(stratum.outcome, evidence)} in a one-sided test over "
+            f"{test.n_architectures} architectures{significance}: the gain in log error is "
+            f"{number(test.gain)} {interval_text(test.gain_ci, test.gain_confidence, number)}."
+        )
+    if (costs := stratum.lead.additive) and costs.byte_cost_shown:
+        write = partial(words.quantity, outcome=stratum.outcome)
+        text += (
+            f" The additive form puts a byte at {write(costs.per_activation_byte)} "
+            f"{interval_text(costs.per_activation_byte_ci, evidence.settings.confidence, write)}."
+        )
+    elif costs:
+        text += " The additive form shows no cost per byte."
+    # An error on some of the models cannot be ranked against one on all of them.
+    held_out, everyone = stratum.lead.held_out, stratum.lead.n_models
+    static = {name: each.error for name, each in held_out.items() if each.n_models == everyone}
+    static.pop("latency_s", None)
+    if len(static) > 1 and "macs" in static:
+        best = min(static, key=static.__getitem__)
+        against = "" if best == "macs" else f", against {percent(static['macs'])} for MACs"
+        whole = " known for every model" if held_out.keys() - {*static, "latency_s"} else ""
+        text += (
+            f" Of {len(static)} static predictors{whole}, the lowest median error is "
+            f"{percent(static[best])} ({predictor_name(best)}){against}."
+        )
+    if latency := held_out.get("latency_s"):
+        text += f" Latency misses by {percent(latency.error)}."
+    return text
+
+
+def _body(findings: Findings, canvas: Canvas) -> list[Block]:
+    evidence = findings.evidence
+    if misses := findings.misses:
+        styles = {"macs": ("o", VERMILION)} | ({misses.rival: ("D", BLUE)} if misses.rival else {})
+        _draw_predicted(canvas, findings, findings.scored[0], styles)
+        precisions = {each.precision for each in findings.scored}
+        for precision in sorted(precisions, key=lambda name: (name != "int8", name))[:MAX_PANELS]:
+            own = [each for each in findings.scored if each.precision == precision]
+            if len(own) >= _RIGS_FOR_COMPARISON:
+                _draw_by_rig(canvas, findings, own[:MAX_ROWS], styles | {LATENCY: ("|", INK)})
+    for stratum in drawn_strata(findings):
+        if stratum.lead.held_out:
+            _draw_errors(canvas, stratum)
+    caption = (
+        "A point is one family's median error. The bar, and the number beside each name, is the "
+        "median over models. Every predictor learned from the same models. Errors below 0.1% are "
+        "drawn there. Activation bytes are the bytes that a model's layers write."
+    )
+    if not evidence.operators.empty:
+        caption += " The per-operator costs are the cost model that opjoule's predictions use."
+    errors = [
+        (words.stratum_name(each, evidence), name, 100 * own.error)
+        for each in findings.leading
+        if findings.features(each.rig)
+        for name, own in each.lead.held_out.items()
+    ]
+    return [
+        PREDICTED,
+        Figure(["errors"], "Error on families left out of the fit, by predictor", caption),
+        Figure(
+            ["rigs"], "The same errors on every rig", "Each mark is the median over its models."
+        ),
+        Table(
+            "with_calibration",
+            frame(
+                where(each)
+                | {
+                    "alone_error": own.error
+                    if (own := each.lead.held_out.get(PER_OPERATOR))
+                    else None
+                }
+                | jsonable(each.with_calibration)
+                for each in findings.strata
+                if each.with_calibration
+            ),
+            "The gain from calibration graphs",
+            [
+                *WHERE,
+                ("Graphs", "n_calibration_graphs", "count"),
+                ("Cost model without them", "alone_error", "percent"),
+                ("Cost model with them", "per_operator_error", "percent"),
+                ("MACs with them", "macs_error", "percent"),
+            ],
+            "Left-out errors on the same families. The graphs are learned from, and never scored.",
+        ),
+        Statistics(_statistics(findings)),
+        Plot(
+            "held_out_error",
+            pd.DataFrame(errors, columns=["condition", "predictor", "error_percent"]),
+        ),
+    ]
+
+
+def _statistics(findings: Findings) -> list[Block]:
+    strata, confidence = findings.strata, findings.evidence.settings.confidence
+    featured = [each for each in strata if findings.features(each.rig)]
+    held_out = fit_rows(strata, _held_out_rows)
+    return [
+        "Activation bytes get one test: a paired t test of the left-out errors with and without "
+        f"their logarithm in the fit, one-sided at {words.share(1 - confidence)}. Each "
+        "architecture counts once, as the mean of its families. The left-out errors share most of "
+        "their data, so that level is approximate. The test was made one-sided after trials on "
+        "simulated data. The ranking of all predictors is descriptive, and its winner is chosen "
+        "with hindsight.",
+        Table(
+            "memory_test",
+            fit_rows(strata, lambda own: [jsonable(own.memory_test)]),
+            "The one test: MACs against MACs + activation bytes",
+            [
+                *FITTED,
+                ("MACs", "macs_error", "precise"),
+                ("With bytes", "with_activations_error", "precise"),
+                ("Gain", "gain", "precise"),
+                ("Could detect", "detectable_gain", "precise"),
+                ("p, one-sided", "p_one_sided", "p"),
+                ("Improved", "architectures_improved", "count"),
+                ("Designs", "n_architectures", "count"),
+                ("Verdict", "verdict", "word"),
+                ("Change in AIC", "aic_change", "number"),
+                NOTE,
+            ],
+            "Errors are mean absolute log errors on left-out families, so 0.10 is about 10%. The "
+            f"gain has a {words.share(2 * confidence - 1)} interval, which agrees with the "
+            f"one-sided test. The test has {words.share(POWER)} power for the gain that it could "
+            "detect, given how much these designs (architectures) differ. Where there is a primary "
+            "fit, it is the test. AIC often favours activation bytes where they have no effect, so "
+            "it decides nothing.",
+        ),
+        Table(
+            "additive",
+            fit_rows(strata, lambda own: [jsonable(own.additive)] if own.additive else []),
+            "The additive form: a fixed cost, MACs and activation bytes",
+            [
+                *FITTED,
+                ("Fixed", "fixed", "quantity"),
+                ("Per MAC", "per_mac", "quantity"),
+                ("Exponent of MACs", "mac_exponent", "number"),
+                ("Per byte", "per_activation_byte", "quantity"),
+                ("Byte cost shown", "byte_cost_shown", "flag"),
+            ],
+            "MACs enter with an exponent of their own, and the cost per MAC holds at the median "
+            "model. A cost below zero is given as zero. Quote a cost per byte only where it is "
+            "shown, which means that its interval clears zero.",
+        ),
+        Table(
+            "held_out",
+            held_out,
+            "Left-out errors",
+            [
+                ("Predictor", "predictor", "predictor"),
+                *FITTED,
+                MODELS,
+                ("Median model", "error", "percent"),
+                ("Median family", "error_family_weighted", "percent"),
+                ("Architecture left out", "error_by_architecture", "percent"),
+            ],
+            "Where tasks share a design, a left-out family still has its twin in the fit, so the "
+            "architecture is also left out whole.",
+            shown=fit_rows(featured, _held_out_rows) if findings.featured else None,
+        ),
+        Table("held_out_by_family", fit_rows(featured, _family_rows)),
+    ]
+
+
+def _held_out_rows(fits: Fits) -> Iterator[Row]:
+    for predictor, held_out in sorted(fits.held_out.items(), key=lambda each: each[1].error):
+        fields = {key: value for key, value in jsonable(held_out).items() if key != "by_family"}
+        yield {"predictor": predictor, **fields}
+
+
+def _family_rows(fits: Fits) -> Iterator[Row]:
+    for predictor, held_out in fits.held_out.items():
+        for family, error in held_out.by_family.items():
+            yield {"predictor": predictor, "family": family, "error": error}
+
+
+def _draw_predicted(
+    canvas: Canvas, findings: Findings, stratum: Stratum, styles: dict[str, tuple[str, str]]
+) -> None:
+    outcome = outcome_name(stratum.outcome, findings.evidence)
+    values = np.exp(stratum.rows.set_index("model")["log_value"])
+    unit, size = words.unit_for(stratum.outcome, values.median())
+    title = f"{capital(outcome)} on {words.setup_of(stratum, findings.evidence)}"
+    credit = words.credit_of(stratum.rig, findings.evidence)
+    with canvas.panel("overview", title, height_in=2.5, credit=credit) as axes:
+        entries = []
+        for predictor, (marker, colour) in styles.items():
+            held_out = stratum.lead.held_out[predictor]
+            # A wild extrapolation is drawn a thousandfold off, which leaves the axes readable.
+            ratios = np.exp(thinned(held_out.log_errors).clip(-7, 7))
+            measured = values[ratios.index]
+            names = [
+                f"{model}: {words.quantity(value, stratum.outcome)}, "
+                f"missed by {words.signed_percent(miss)}"
+                for model, value, miss in zip(ratios.index, measured, ratios - 1, strict=True)
+            ]
+            label = f"from {plain(source_name(predictor), 28)}"
+            dots = canvas.dots(
+                axes, measured / size, measured * ratios / size, names, marker=marker
+            )
+            dots.set(color=colour, markersize=4, markeredgecolor="white", markeredgewidth=0.3)
+            dots.set_label(f"{label}: median miss {percent(held_out.error)}")
+            entries.append(dots)
+        ends = [measured.min() / size, measured.max() / size]
+        entries += axes.plot(ends, ends, color=GREY, zorder=1, label="a perfect prediction")
+        known = "Simulated" if findings.evidence.simulated else "Measured"
+        log_axis(axes, "x", f"{known} per inference ({unit})")
+        log_axis(axes, "y", f"Predicted ({unit})")
+        legend(axes, entries)
+
+
+def _draw_by_rig(
+    canvas: Canvas,
+    findings: Findings,
+    strata: list[Stratum],
+    styles: dict[str, tuple[str, str]],
+) -> None:
+    precision = strata[0].precision
+    rigs = {each.rig: words.rig_name(each.rig, findings.evidence) for each in strata}
+    title = f"Misses of {subject(findings)} by rig"
+    title += "" if precision == "unspecified" else f", {precision.upper()}"
+    with canvas.panel("rigs", title, precision, 0.6 + 0.19 * len(rigs)) as axes:
+        entries = []
+        for predictor, (marker, colour) in styles.items():
+            if own := having(strata, predictor):
+                misses = [each.lead.held_out[predictor].error for each in own]
+                name = predictor_name(predictor)
+                dots = canvas.dots(
+                    axes,
+                    100 * np.array(misses),
+                    [list(rigs).index(each.rig) for each in own],
+                    [
+                        f"{rigs[each.rig]}, {name}: {percent(miss)}"
+                        for each, miss in zip(own, misses, strict=True)
+                    ],
+                    marker=marker,
+                )
+                dots.set(color=colour, markersize=7 if marker == "|" else 4, label=plain(name, 28))
+                entries.append(dots)
+        label_rows(axes, [plain(name, 42) for name in rigs.values()])
+        axes.set_xlim(left=0)
+        axes.set_xlabel("Left-out error (%)")
+        axes.locator_params(axis="x", nbins=4)
+        axes.grid(True)
+        legend(axes, entries)
+
+
+def _draw_errors(canvas: Canvas, stratum: Stratum) -> None:
+    ranked = dict(sorted(stratum.lead.held_out.items(), key=lambda each: each[1].error))
+    dots = pd.DataFrame(
+        [
+            (family, 100 * max(error, 1e-3), row, f"{family}: {percent(error)}")
+            for row, held_out in enumerate(ranked.values())
+            for family, error in held_out.by_family.items()
+        ],
+        columns=["family", "error", "row", "name"],
+    )
+    labels = [_error_label(*each, stratum.lead.n_models) for each in ranked.items()]
+    row_in = 0.31 if any("\n" in label for label in labels) else 0.2
+    with canvas.panel_of("errors", stratum, height_in=0.7 + row_in * len(ranked)) as axes:
+        entries = canvas.points(axes, dots["family"], dots["error"], dots["row"], 3.8, dots["name"])
+        medians = [100 * max(held_out.error, 1e-3) for held_out in ranked.values()]
+        ticks = canvas.dots(axes, medians, range(len(ranked)), labels, marker="|")
+        ticks.set(color=INK, markersize=10, markeredgewidth=1.5, label="median model")
+        if "macs" in ranked:
+            row = list(ranked).index("macs")
+            axes.axhspan(row - 0.5, row + 0.5, color="#f0f0f0", linewidth=0, zorder=0)
+        label_rows(axes, labels)
+        log_axis(axes, "x", "Left-out error (%)", ticks=4)
+        legend(axes, [ticks, *entries])
+
+
+def _error_label(predictor: str, held_out: HeldOut, n_models: int) -> str:
+    label = f"{plain(predictor_name(predictor), 28)}: {percent(held_out.error)}"
+    if held_out.n_models < n_models:
+        label += f"\non {held_out.n_models:,} of {n_models:,} models"
+    return label
+
+
+def _metrics(stratum: Stratum) -> dict[str, float | None]:
+    costs, gain = stratum.lead.held_out.get(PER_OPERATOR), stratum.with_calibration
+    return {
+        "per_operator_error": costs.error if costs else None,
+        "per_operator_error_with_calibration": gain.per_operator_error if gain else None,
+        "activation_gain": stratum.lead.memory_test.gain,
+    }
+
+
+SECTION = Section(
+    "memory",
+    "3. Do memory metrics or latency do better?",
+    "3 Predictors",
+    _body,
+    _answer,
+    metrics=stratum_metrics(_metrics),
+)

@@ -1,0 +1,338 @@
+"""Question 4: do models with matched MACs differ?"""
+
+from collections import Counter
+from itertools import groupby, islice
+from statistics import median
+from typing import get_args
+
+import pandas as pd
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from opjoule.analysis.evidence import Evidence
+from opjoule.analysis.findings import Findings
+from opjoule.analysis.questions.q4_pairs import NearPairs, PairRatio, Standing
+from opjoule.analysis.suspect_readings import setup_name
+from opjoule.report import words
+from opjoule.report.canvas import (
+    GREY,
+    INK,
+    MAX_PANELS,
+    MAX_ROWS,
+    PALE,
+    Canvas,
+    label_rows,
+    legend,
+    log_axis,
+    pair_label,
+)
+from opjoule.report.section import (
+    WHERE,
+    Answer,
+    Block,
+    Figure,
+    Plot,
+    Section,
+    Statistics,
+    Table,
+    frame,
+    jsonable,
+    metric_names,
+    where,
+)
+from opjoule.report.words import (
+    capital,
+    count,
+    credit_of,
+    extent,
+    outcome_name,
+    setup_of,
+    share,
+    subject,
+    times,
+)
+
+_NEAR_PAIRS_SHOWN = 10
+_PAIR_VERDICTS = {
+    "different": "a difference beyond",
+    "equivalent": "equivalent within",
+    "inconclusive": "inconclusive against",
+}
+
+_VERDICT_MARKERS = {"different": "o", "equivalent": "s", "inconclusive": "^"}
+
+
+def _answer(findings: Findings) -> Answer:
+    return _answer_listed(findings) if findings.pairs else _answer_near(findings)
+
+
+def _leading(findings: Findings) -> list[PairRatio]:
+    return [pair for pair in findings.pairs if findings.leads(pair.rig, pair.outcome)]
+
+
+def _answer_listed(findings: Findings) -> Answer:
+    leading = _leading(findings)
+    sentences = {
+        setup_name(rig, "int8"): _tally([p for p in leading if p.rig == rig], findings.evidence)
+        for rig in dict.fromkeys(pair.rig for pair in leading)
+    }
+    measured = [p for p in leading if p.ratio is not None and findings.counts(p.outcome)]
+    if not measured:
+        return Answer("Not known: no pair was measured whole.", details=sentences)
+    standing = min((each.standing for each in measured), key=get_args(Standing).index)
+    chosen = [each for each in measured if each.standing == standing]
+    verdicts = Counter[str](each.verdict for each in chosen)
+    word, outcome = "Not settled: the interval reaches across", "inconclusive"
+    if verdicts["different"]:
+        word, outcome = "Yes: they differ by more than", "different"
+    elif verdicts["equivalent"] == len(chosen):
+        word, outcome = "No: they agree within", "equivalent"
+    comparisons = count(len(chosen), f"{standing} comparison")
+    margin = extent([each.margin for each in chosen], lambda value: f"±{share(value)}")
+    departs = ", by settings that depart from the freeze" * any(each.departs for each in chosen)
+    first, second = words.pair_sides(findings.evidence)
+    return Answer(
+        f"{word} the {margin} margin in {verdicts[outcome]} of {comparisons}{departs}.",
+        [
+            f"Per MAC, the {second} model takes {extent([p.ratio or 0 for p in chosen], times)} "
+            f"the {subject(findings)} of the {first} one."
+        ],
+        sentences,
+    )
+
+
+def _tally(pairs: list[PairRatio], evidence: Evidence) -> str:
+    """One rig's primary pairs in full, and then the verdicts of all, by what was fixed for them."""
+    text = [_describe(pair, evidence) for pair in pairs if pair.standing == "primary"]
+    kinds: dict[str, Counter[str]] = {}
+    for pair in sorted(pairs, key=lambda each: each.standing == "exploratory"):
+        planned = "reanalysed" if pair.departs else "prespecified"
+        kind = "exploratory" if pair.standing == "exploratory" else planned
+        kinds.setdefault(kind, Counter())[pair.verdict] += 1
+    for kind, verdicts in kinds.items():
+        tally = ", ".join(f"{n} {word.replace('_', ' ')}" for word, n in verdicts.most_common())
+        text.append(f"Of {count(verdicts.total(), f'{kind} pair')}: {tally}.")
+    return " ".join(text)
+
+
+def _describe(pair: PairRatio, evidence: Evidence) -> str:
+    faint = ", with readings at or below the detection limit" if pair.below_detection else ""
+    if pair.ratio is None:
+        needed = "a net energy above zero for" if faint else "valid trials of"
+        return f"No repetition has {needed} both {pair.depthwise} and {pair.standard}{faint}."
+    return (
+        f"Per MAC, {pair.depthwise} takes {times(pair.ratio)} the "
+        f"{outcome_name(pair.outcome, evidence)} of {pair.standard} "
+        f"{words.interval_text(pair.ratio_ci, pair.confidence, times)}: "
+        f"{_PAIR_VERDICTS[pair.verdict]} the ±{share(pair.margin)} margin{faint}."
+    )
+
+
+def _answer_near(findings: Findings) -> Answer:
+    evidence = findings.evidence
+    near = [each for each in findings.near_pairs if findings.counts(each.outcome)]
+    if not near:
+        return Answer(
+            needs="an INT8 campaign on a freeze's pairs, or at least models of different families "
+            "with nearly equal MACs"
+        )
+    total, beyond = sum(each.pairs for each in near), sum(each.beyond_margin for each in near)
+    widest = max(near, key=lambda each: each.largest_ratio)
+    most = count(max(each.pairs for each in near), "pair")
+    again = f", of up to {most} on each rig and precision" * (len(near) > 1)
+    how_often = "mostly" if beyond > total / 2 else "sometimes" if beyond else "do not"
+    margin = share(evidence.settings.margin)
+    return Answer(
+        f"Models with nearly equal MACs {how_often} differ by over {margin} (exploratory).",
+        [
+            f"They differ that much in {beyond:,} of {count(total, 'comparison')}{again}.",
+            "Per MAC, the dearer model typically takes "
+            f"{times(median(each.median_ratio for each in near))} the other's {subject(findings)}, "
+            f"and at most {times(widest.largest_ratio)}{words.on_rig(findings, widest)}.",
+        ],
+        {
+            setup_of(each, evidence): f"In {count(each.pairs, 'pair')} from different families "
+            f"with MACs within {share(evidence.settings.pair_mac_difference)}, the dearer model "
+            f"takes a median of {times(each.median_ratio)} the "
+            f"{outcome_name(each.outcome, evidence)} per MAC, and up to "
+            f"{times(each.largest_ratio)}."
+            for each in findings.near_pairs
+            if findings.features(each.rig)
+        },
+    )
+
+
+def _body(findings: Findings, canvas: Canvas) -> list[Block]:
+    ratios = [
+        (words.stratum_name(p, findings.evidence), f"{p.depthwise} / {p.standard}", p.ratio)
+        for p in _leading(findings)
+        if p.ratio is not None
+    ]
+    plot = Plot("pair_ratios", pd.DataFrame(ratios, columns=["condition", "pair", "ratio"]))
+    return [*(_listed_blocks if findings.pairs else _near_blocks)(findings, canvas), plot]
+
+
+def _listed_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
+    evidence = findings.evidence
+    first, second = words.pair_sides(evidence)
+    measured = (pair for pair in findings.pairs if pair.ratio is not None)
+    for _, pairs in islice(groupby(measured, lambda pair: (pair.rig, pair.outcome)), MAX_PANELS):
+        _draw_listed(canvas, list(pairs), f"Ratio per MAC ({second} / {first})")
+    table = Table(
+        "pairs",
+        frame(jsonable(findings.pairs)),
+        f"{capital(second)} over {first}, per MAC",
+        [
+            (capital(second), "depthwise", "text"),
+            (capital(first), "standard", "text"),
+            *WHERE,
+            ("Standing", "standing", "text"),
+            ("Repetitions", "repetitions", "count"),
+            ("Ratio", "ratio", "times"),
+            ("Verdict", "verdict", "word"),
+            ("Latency part", "latency_ratio", "times"),
+            ("Power part", "power_ratio", "times"),
+            ("At detection limit", "below_detection", "remark"),
+            ("Departs", "departs", "remark"),
+        ],
+        "A pair is exploratory where its campaign's own freeze did not list it, and departs where "
+        "its margin or confidence is not that freeze's."
+        + " An energy ratio is its latency part times its power part."
+        * findings.has_energy,
+    )
+    return [
+        Figure(
+            ["pairs"],
+            "The pairs against their margin",
+            "Each ratio is divided by the pair's MAC ratio, so MACs predict 1. Lines are "
+            "intervals, and may be shorter than the marker. Primary pairs are in bold.",
+        ),
+        "A pair's interval is about those two files on that rig. Pairs of the same two families "
+        "are not independent tests. A pair also confounds activation bytes with the efficiency of "
+        "its kernels: ESP-NN, for one, picks them by channel count.",
+        Statistics(
+            [
+                "A pair's log ratios are paired by repetition and given a t interval. It is "
+                "different if that lies wholly outside the margin, equivalent if wholly inside, "
+                "and otherwise inconclusive. The closest pair in MACs of each task is primary.",
+                table,
+            ]
+        ),
+    ]
+
+
+def _near_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
+    evidence = findings.evidence
+    featured = [each for each in findings.near_pairs if findings.features(each.rig)]
+    for near in featured[:MAX_PANELS]:
+        _draw_near(canvas, near, evidence)
+    closest = frame(
+        {**where(each), "standing": each.standing, "rank": rank, **pair}
+        for each in featured
+        for rank, pair in enumerate(each.closest.to_dict("records"), start=1)
+    )
+    by_rig = Table(
+        "near_pairs",
+        frame(jsonable(findings.near_pairs)),
+        "Exploratory pairs, by rig",
+        [
+            *WHERE,
+            ("Pairs", "pairs", "count"),
+            ("Beyond the margin", "beyond_margin", "count"),
+            ("Median ratio", "median_ratio", "times"),
+            ("Largest ratio", "largest_ratio", "times"),
+        ],
+        "A ratio is the dearer model's cost per MAC over the cheaper one's.",
+    )
+    by_pair = Table(
+        "closest_pairs",
+        closest,
+        "The exploratory pairs that are closest in MACs",
+        [
+            ("Dearer", "dearer", "text"),
+            ("Cheaper", "cheaper", "text"),
+            *WHERE,
+            ("MAC difference", "mac_difference", "percent"),
+            ("Ratio per MAC", "ratio", "times"),
+        ],
+        shown=closest[closest["rank"] <= _NEAR_PAIRS_SHOWN][:MAX_ROWS] if featured else None,
+    )
+    caption = (
+        "Models of different families whose MACs differ by less than "
+        f"{share(evidence.settings.pair_mac_difference)}, for which MACs predict a ratio of 1. "
+        "These pairs were chosen after measuring, so there is no test."
+    )
+    figure = Figure(["near"], "The pairs that are closest in MACs", caption)
+    return [figure, Statistics([by_rig, by_pair])]
+
+
+def _draw_listed(canvas: Canvas, pairs: list[PairRatio], axis_label: str) -> None:
+    pairs = sorted(pairs, key=lambda pair: pair.standing != "primary")[:MAX_ROWS]
+    with canvas.panel_of("pairs", pairs[0], height_in=0.7 + 0.31 * len(pairs)) as axes:
+        entries: dict[str, Line2D | Patch] = {}
+        for row, pair in enumerate(pairs):
+            axes.barh(row, 2 * pair.margin, 1.02, 1 - pair.margin, color=PALE, linewidth=0)
+            if pair.ratio_ci:
+                axes.plot(pair.ratio_ci, [row, row], color=INK)
+            late = ", exploratory" if pair.standing == "exploratory" else ", departs" * pair.departs
+            entries[pair.verdict + late] = canvas.dots(
+                axes,
+                [pair.ratio or 0],
+                [row],
+                [f"{pair.depthwise} / {pair.standard}: {times(pair.ratio or 0)}"],
+                marker=_VERDICT_MARKERS[pair.verdict],
+                color=INK,
+                markersize=4,
+                markerfacecolor="white" if late else INK,
+                label=pair.verdict + late,
+            )
+        margins = {f"±{share(pair.margin)} margin" for pair in pairs}
+        entries["margin"] = Patch(color=PALE, label=" or ".join(sorted(margins)))
+        axes.axvline(1, color=GREY, linewidth=0.6)
+        axes.use_sticky_edges = False
+        label_rows(axes, [pair_label(pair.standard, pair.depthwise) for pair in pairs])
+        for text, pair in zip(axes.get_yticklabels(), pairs, strict=True):
+            text.set_fontweight("bold" if pair.standing == "primary" else "normal")
+        log_axis(axes, "x", axis_label, ticks=5)
+        legend(axes, list(entries.values()))
+
+
+def _draw_near(canvas: Canvas, near: NearPairs, evidence: Evidence) -> None:
+    pairs, margin = near.closest[:_NEAR_PAIRS_SHOWN], evidence.settings.margin
+    outcome = capital(outcome_name(near.outcome, evidence))
+    title = f"{outcome} on {setup_of(near, evidence)}: exploratory pairs"
+    key, credit = f"{near.rig}-{near.precision}", credit_of(near.rig, evidence)
+    with canvas.panel("near", title, key, 0.7 + 0.31 * len(pairs), credit=credit) as axes:
+        axes.axvspan(1, 1 + margin, color=PALE, linewidth=0)
+        axes.hlines(pairs.index, 1, pairs["ratio"], color=GREY, linewidth=0.6)
+        names = [f"{p.dearer} / {p.cheaper}: {times(p.ratio)}" for p in pairs.itertuples()]
+        canvas.dots(axes, pairs["ratio"], pairs.index, names, color=INK, markersize=4)
+        labels = [pair_label(each.cheaper, each.dearer, 36) for each in pairs.itertuples()]
+        label_rows(axes, labels)
+        axes.set_xlabel("Per MAC (dearer / cheaper)")
+        axes.locator_params(axis="x", nbins=4)
+        legend(axes, [Patch(color=PALE, label=f"within the {100 * margin:g}% margin")])
+
+
+def _metrics(findings: Findings) -> dict[str, float | None]:
+    """Each primary pair's ratio, from the campaigns with most repetitions of it."""
+    safe, metrics = metric_names(findings), {}
+    primary = [pair for pair in _leading(findings) if pair.standing == "primary"]
+    taken: set[str] = set()
+    members = dict.fromkeys((pair.task, pair.standard, pair.depthwise) for pair in primary)
+    names = {key: words.slug(key[0], taken) for key in members}
+    for pair in sorted(primary, key=lambda each: each.repetitions):
+        name = names[pair.task, pair.standard, pair.depthwise]
+        metrics[f"{safe[pair.rig]}.int8.{pair.outcome}.pair_ratio_{name}"] = pair.ratio
+    return metrics
+
+
+SECTION = Section(
+    "pairs",
+    "4. Do models with matched MACs differ?",
+    "4 Pairs",
+    _body,
+    _answer,
+    json=lambda findings: {"pairs": findings.pairs, "near_pairs": findings.near_pairs},
+    metrics=_metrics,
+)
