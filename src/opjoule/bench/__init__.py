@@ -1,1 +1,1 @@
-"""Campaigns: schedule, trial, validity and register."""
+"""The hardware of a rig: meters, targets, boards and the serial link. `sim/` stands in for it."""

@@ -1,153 +1,106 @@
-"""From a rig's settings to its working parts."""
+"""A rig's working parts, and the lock that keeps them to one command at a time."""
 
-import logging
 import os
+import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
-from importlib.util import find_spec
-from itertools import chain
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from functools import cached_property
 from pathlib import Path
 
-from opjoule.bench import machine, validity
-from opjoule.bench.board import Board
-from opjoule.bench.clock import Clock
-from opjoule.bench.meters.base import Meter, Samples
-from opjoule.bench.parts import hardware_of
-from opjoule.bench.rigs import unavailable
-from opjoule.bench.settings import RigSettings
-from opjoule.bench.sim.pi import SimulatedPi
-from opjoule.bench.sim.world import World
+from opjoule.bench import system
+from opjoule.bench.interfaces import Clock, Meter, Samples, Target, hardware_of
+from opjoule.bench.rigs import METERS
+from opjoule.bench.settings import Host, RigSettings
 from opjoule.bench.system import Linux, System
-from opjoule.bench.targets.base import Target
-from opjoule.bench.targets.isolated import IsolatedTarget
-from opjoule.bench.targets.tflm import TflmRunner
-from opjoule.campaign.conditions import Condition
+from opjoule.bench.targets.litert import litert_oracle
+from opjoule.bench.targets.tflm import tflm_oracle
 from opjoule.common.errors import OpjouleError
+from opjoule.common.files import sha256_json
 from opjoule.records.identity import Identity, rig_identity
-
-_log = logging.getLogger(__name__)
-_ORACLE_TIMEOUT_S = 300.0
-_FEW_SAMPLES = 100
+from opjoule.records.lock import held
 
 
-@dataclass(frozen=True)
-class Instruments:
-    clock: Clock
-    system: System
-    board: Board
-    target: Target
-    oracle: Target | None  # gives a board's reference outputs, for files that come without them
-    meter: Meter | None
-    # Simulated rigs only: decides what these conditions cost, and writes it in the named file.
-    plant: Callable[[Sequence[Condition], Path], None] | None
+class Instruments(ExitStack):
+    """Opens each part when it is first used, since `doctor` must go on without some.
+
+    A `meter` or `target` that is passed takes the place of the rig's, and is the caller's to close.
+    """
+
+    def __init__(
+        self, rig: RigSettings, meter: Meter | None = None, target: Target | None = None
+    ) -> None:
+        super().__init__()
+        self.rig, self._own_meter, self._own_target = rig, meter, target
+        self.system, self.clock = self._computer()
+        self.host = Host(rig, self.system, self.clock, METERS)
+        self.board = rig.board.open(self.host)
+
+    @cached_property
+    def target(self) -> Target:
+        if self._own_target is not None:
+            return self._own_target
+        if reason := self.rig.target.unavailable():
+            raise OpjouleError(f"Rig {self.rig.name} cannot run here: {reason}")
+        return self.enter_context(closing(self._open_target()))
+
+    @cached_property
+    def meter(self) -> Meter | None:
+        if self._own_meter is not None or not self.rig.metered:
+            return self._own_meter
+        return self.enter_context(closing(self._open_meter()))
+
+    @cached_property
+    def oracle(self) -> Target:
+        """Gives a microcontroller's reference outputs, for files that come without them."""
+        return self.enter_context(closing(tflm_oracle() or litert_oracle()))
+
+    def record(self, seconds: float) -> Samples:
+        """What the meter reads while nothing runs."""
+        assert self.meter
+        self.meter.start()
+        self.clock.sleep(seconds)
+        return self.meter.stop()
 
     def machine(self) -> str:
         """A stable name for whatever runs the inferences."""
-        return self.target.machine or machine.machine_id(self.system)
+        return self.target.machine or system.machine_id(self.system)
 
-    def identity(self, rig: RigSettings) -> Identity:
-        physical = rig.physical()
-        for kind in ("target", "meter"):
-            if physical[kind] == "own":
-                physical[kind] = type(getattr(self, kind)).__qualname__
-        return rig_identity(physical, self.machine(), self.target.software)
+    def identity(self) -> Identity:
+        passed = {"target": self._own_target, "meter": self._own_meter}
+        own = {role: type(part).__qualname__ for role, part in passed.items() if part is not None}
+        return rig_identity(self.rig.physical() | own, self.machine(), self.target.software)
 
-    def hardware(self, rig: RigSettings) -> dict[str, str]:
+    def hardware(self) -> dict[str, str]:
         """What the parts say of themselves, and the user's notes."""
+        rig = self.rig
         facts = {"board": "simulated"} if rig.simulated else {}
         if not self.target.machine:  # else this computer is outside the measurement
-            facts = machine.hardware(self.system)
+            facts = system.hardware(self.system)
         notes = {"supply": rig.supply, "cooling": rig.cooling, "attached": rig.attached}
         return facts | hardware_of(self.target) | hardware_of(self.meter) | notes
 
-    def check_ready(self, rig: RigSettings) -> None:
-        """Refuse a rig that could give no sound trial, before a campaign is begun."""
-        self.board.check_readable()
-        doubts = list(self.board.doubts())
-        if meter := self.meter:
-            idle = record(meter, self.clock, max(0.25, 4 * meter.period_s))
-            limited = self.board.with_known_limits()
-            for fault in chain(validity.wiring_faults(idle), validity.shunt_faults(idle, limited)):
-                raise fault
-            doubts += validity.idle_current_findings(idle, limited)
-            if (samples := rig.window_s / meter.period_s) < _FEW_SAMPLES:
-                _log.warning(
-                    f"a {rig.window_s:g} s window holds only {samples:.0f} of this meter's "
-                    "samples, so its edges can cost over 1% of the energy. Lengthen it with "
-                    "--window."
-                )
-        for doubt in doubts:
-            _log.warning(doubt.text)
+    def _computer(self) -> tuple[System, Clock]:
+        return Linux(Path(self.rig.sysfs)), time
+
+    def _open_target(self) -> Target:
+        return self.rig.target.open(self.host)
+
+    def _open_meter(self) -> Meter:
+        return self.rig.meter.open(self.host)
 
 
-class Parts:
-    """Opens a rig's parts one at a time, for the commands that must go on without some."""
+def reserved(rig: RigSettings, campaigns: Path | None) -> AbstractContextManager[None]:
+    """Hold the rig against a second user. The system lets go of it if this process is killed.
 
-    def __init__(self, rig: RigSettings, seed: int) -> None:
-        self.rig = rig
-        self.world = World(rig, seed) if rig.simulated else None
-        self.clock: Clock = self.world.clock if self.world else time
-        self.system: System = SimulatedPi(self.world) if self.world else Linux(Path(rig.sysfs))
-        self.board = Board(rig, self.system, self.clock)
-
-    def target(self) -> Target:
-        if reason := unavailable(self.rig):
-            raise OpjouleError(f"Rig {self.rig.name} cannot run here: {reason}")
-        return self.rig.target_settings.open(self)
-
-    def tflm(self) -> Target | None:
-        """TFLite Micro on this computer, if it is installed. It starts when first used."""
-        if not find_spec("tflite_micro"):
-            return None
-        return IsolatedTarget(TflmRunner, "tflm", {}, None, _ORACLE_TIMEOUT_S)
-
-    def meter(self) -> Meter:
-        return self.rig.meter_settings.open(self)
-
-    def core(self, key: str) -> int | None:
-        """The core that this setting names, if a process is to be kept on it."""
-        core: int | None = None if self.world else getattr(self.rig, key)
-        if core is None:
-            return None
-        if not hasattr(os, "sched_setaffinity"):
-            raise OpjouleError(
-                f"Rig {self.rig.name} has {key} {core}, and only Linux keeps a process on one "
-                f"core. Run it on its own board, or use `--set {key}=null`."
-            )
-        if core >= (cores := os.cpu_count() or 1):
-            raise OpjouleError(
-                f"Rig {self.rig.name} has {key} {core}, and this machine's cores are 0 to "
-                f"{cores - 1}. Run it on its own board, or choose another with `--set {key}=N`."
-            )
-        if key == "inference_core" and self.rig.threads > cores:
-            raise OpjouleError(
-                f"Rig {self.rig.name} keeps each of its {self.rig.threads} threads on a core, and "
-                f"this machine has {cores}. Use fewer threads, or `--set {key}=null`."
-            )
-        return core
-
-
-@contextmanager
-def open_instruments(
-    rig: RigSettings, seed: int, meter: Meter | None = None, target: Target | None = None
-) -> Iterator[Instruments]:
-    """A meter or target that is passed stays the caller's to close. See `with_own_parts`."""
-    parts = Parts(rig, seed)
-    parts.board.check_model()
-    with ExitStack() as stack:
-        if target is None:
-            target = stack.enter_context(closing(parts.target()))
-        if oracle := parts.tflm() if rig.target_settings.needs_oracle else None:
-            stack.callback(oracle.close)
-        if meter is None and rig.metered:
-            meter = stack.enter_context(closing(parts.meter()))
-        plant = parts.world.plant if parts.world else None
-        yield Instruments(parts.clock, parts.system, parts.board, target, oracle, meter, plant)
-
-
-def record(meter: Meter, clock: Clock, seconds: float) -> Samples:
-    meter.start()
-    clock.sleep(seconds)
-    return meter.stop()
+    All rigs that measure this computer are one rig. A simulated one exists once per folder.
+    """
+    if not rig.simulated:
+        name = rig.name if rig.board.kind == "none" else "this-computer"
+    elif campaigns:
+        name = sha256_json([rig.name, str(campaigns.resolve())])[:16]
+    else:
+        return nullcontext()
+    folder = Path(os.environ.get("OPJOULE_LOCK_DIR") or tempfile.gettempdir())
+    path = folder / f"opjoule-{name}.lock"
+    busy = f"Rig {rig.name} is busy: another opjoule command is measuring on it and holds {path}."
+    return held(path, busy)

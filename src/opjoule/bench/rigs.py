@@ -1,97 +1,69 @@
-"""The rigs that ship in the package, and how settings are laid over them."""
+"""From the flat keys that users write to a rig's settings, and the table of every kind of part.
 
-from collections.abc import Mapping
+A kind that is not in the table comes from an installed package's entry points. So settings can name
+only code that the user has installed, wherever those settings came from.
+"""
+
+from collections.abc import Iterator, Mapping
 from functools import reduce
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from opjoule.bench.settings import RigSettings
+from opjoule.bench.boards.linux import LinuxSettings
+from opjoule.bench.boards.pi import PiSettings
+from opjoule.bench.meters.ina219 import Ina219Settings
+from opjoule.bench.meters.ina226 import Ina226Settings
+from opjoule.bench.meters.ina228 import Ina228Settings
+from opjoule.bench.meters.ina260 import Ina260Settings
+from opjoule.bench.meters.linux import HwmonSettings, PowercapSettings
+from opjoule.bench.meters.nano import NanoSettings
+from opjoule.bench.presets import PRESETS
+from opjoule.bench.settings import (
+    BoardSettings,
+    MeterSettings,
+    PartSettings,
+    RigSettings,
+    TargetSettings,
+)
+from opjoule.bench.targets.litert import LiteRtSettings
+from opjoule.bench.targets.microcontroller import SerialSettings
+from opjoule.bench.targets.tflm import TflmSettings
 from opjoule.common.errors import OpjouleError
+from opjoule.common.settings import Mark
 
-# Clocks and peak currents (the supplies that they ask for) are from Raspberry Pi's documentation.
-# An idle range holds the board with a few devices attached, and no fivefold mistake in the shunt.
-_PI = {
-    "meter": "ina226",
-    "board": "pi",
-    "inference_core": 3,
-    "logger_core": 2,
-    "governor": "performance",
-    "min_voltage_v": 4.63,  # where a Pi's own detector trips
+# The first of each is the default. `own` stands for an object that a program passes.
+TARGETS: dict[str, type[TargetSettings]] = {
+    "litert": LiteRtSettings,
+    "tflm": TflmSettings,
+    "serial": SerialSettings,
+    "own": TargetSettings,
 }
-_PI4 = _PI | {
-    "board_model": "Raspberry Pi 4",
-    "frequency_hz": 1.8e9,
-    "peak_current_a": 3.0,
-    "min_idle_a": 0.25,
+METERS: dict[str, type[MeterSettings]] = {
+    "none": MeterSettings,
+    "ina226": Ina226Settings,
+    "ina219": Ina219Settings,
+    "ina228": Ina228Settings,
+    "ina260": Ina260Settings,
+    "nano": NanoSettings,
+    "powercap": PowercapSettings,
+    "hwmon": HwmonSettings,
+    "own": MeterSettings,
 }
-_PI5 = _PI | {
-    "board_model": "Raspberry Pi 5",
-    "frequency_hz": 2.4e9,
-    "peak_current_a": 5.0,
-    "min_idle_a": 0.3,
-    "max_idle_a": 1.6,
+BOARDS: dict[str, type[BoardSettings]] = {
+    "linux": LinuxSettings,
+    "pi": PiSettings,
+    "none": BoardSettings,
 }
-_PI_ZERO2W = _PI | {
-    "board_model": "Raspberry Pi Zero 2",
-    "frequency_hz": 1e9,
-    "peak_current_a": 2.0,
-    "min_idle_a": 0.06,
-    "max_idle_a": 0.35,
+_ROLES: dict[str, tuple[type[PartSettings], Mapping[str, type[PartSettings]]]] = {
+    "target": (TargetSettings, TARGETS),
+    "meter": (MeterSettings, METERS),
+    "board": (BoardSettings, BOARDS),
 }
-_SERIAL = {"target": "serial", "board": "none", "precisions": ["int8"], "timeout_s": 30.0}
-_ESP32S3 = _SERIAL | {
-    "chip": "esp32s3",
-    "meter": "nano",
-    "frequency_hz": 240e6,
-    "min_voltage_v": 4.5,  # at the 5 V input, below which its regulator nears drop-out
-    "shunt_ohm": 0.1,
-    "peak_current_a": 0.5,
-    "min_idle_a": 0.015,
-    "max_idle_a": 0.15,
-}
-# The datasheet gives 32.9 mA idle, and 18.3 to 39.5 mA more for scalar to vector code. The costs
-# put the person-detection model near its published 54 ms.
-_SIMULATED_ESP32S3 = {
-    "inference_j": 10e-6,
-    "mac_j": 0.6e-9,
-    "activation_byte_j": 12e-9,
-    "active_current_a": 0.027,
-    "current_scatter": 0.19,
-    "supply_v": 5.0,
-    "supply_ohm": 0.3,
-    "idle_current_a": 0.0329,
-    "drift_a_per_s": 0.1e-6,
-    "wander_a": 0.2e-3,
-    "noise_a": 1e-3,
-}
-_SIMULATED_PI4 = {"mac_exponent": 0.8}  # the rehearsal's platform difference
-_SIMULATED_PI5 = _SIMULATED_PI4 | {"idle_current_a": 0.62, "active_current_a": 0.35}
-_SIMULATED_ZERO2W = _SIMULATED_PI4 | {
-    "idle_current_a": 0.12,
-    "active_current_a": 0.1,
-    "drift_a_per_s": 0.4e-6,
-    "wander_a": 0.5e-3,
-    "noise_a": 2e-3,
-}
-
-PRESETS: dict[str, Mapping[str, Any]] = {
-    "host": {"calibration": True},
-    "host-tflm": {"target": "tflm", "precisions": ["int8"]},
-    "host-rapl": {"meter": "powercap", "poll_s": 0.02},
-    "host-hwmon": {"meter": "hwmon", "poll_s": 0.1},
-    "pi4": _PI4,
-    "pi5": _PI5,
-    "pi-zero2w": _PI_ZERO2W,
-    "serial": _SERIAL,
-    "esp32s3": _ESP32S3,
-    "sim-pi4": _PI4 | {"sim": _SIMULATED_PI4},
-    "sim-pi5": _PI5 | {"sim": _SIMULATED_PI5},
-    "sim-pi-zero2w": _PI_ZERO2W | {"sim": _SIMULATED_ZERO2W},
-    "sim-esp32s3": _ESP32S3 | {"sim": _SIMULATED_ESP32S3},
-}
+_UNMETERED_WINDOW_S = 0.1
 
 
 def resolve_rig(name: str, *overrides: Mapping[str, Any]) -> RigSettings:
@@ -105,18 +77,30 @@ def resolve_rig(name: str, *overrides: Mapping[str, Any]) -> RigSettings:
             "study's params.yaml."
         )
     values = merge(PRESETS[base], changes) | {"name": name, "base": base}
-    rig = RigSettings.parse(values, f"the settings of rig {name}")
+    rig = parse_rig(values, f"the settings of rig {name}")
     if rig.simulated != ("sim" in PRESETS[base]):
         kind = "cannot have" if rig.simulated else "needs"
         raise OpjouleError(
             f"Rig {name} starts from {base}, so it {kind} the setting `sim`. "
             "Only the presets whose names begin with sim- are simulated."
         )
-    if values.get("timing", rig.timing) != rig.timing:
-        raise OpjouleError(
-            f"Rig {name} can only have `timing: mean`. Steady timing is for this computer's own "
-            "runtimes, without a meter."
-        )
+    return rig
+
+
+def parse_rig(values: Mapping[str, Any], source: str) -> RigSettings:
+    """Give each flat key to the part that declares it. The keys of absent parts are ignored."""
+    parts = {}
+    for role, (_, table) in _ROLES.items():
+        kind = values.get(role, next(iter(table)))
+        settings = _settings_class(role, kind, source)
+        given = {key: values[key] for key in _keys(settings) if key in values}
+        parts[role] = settings.parse(given | {"kind": kind}, source)
+    own = {key: value for key, value in values.items() if not _is_a_parts_key(key)}
+    if parts["meter"].kind == "none":
+        own.setdefault("window_s", _UNMETERED_WINDOW_S)
+    rig = RigSettings.parse(own | parts, source)
+    if rig.can_interleave and "timing" not in values:
+        return rig.model_copy(update={"timing": "steady"})
     return rig
 
 
@@ -138,40 +122,14 @@ def read_rigs(path: Path) -> dict[str, dict[str, Any]]:
 
 def departures(rig: RigSettings) -> dict[str, Any]:
     """The settings in which a rig differs from its preset."""
-    preset = resolve_rig(rig.base).model_dump(mode="json")
-    return _differences(rig.model_dump(mode="json", exclude={"name"}), preset)
+    usual: dict[str, Any] = {}
+    for part in rig.parts.values():  # for the keys of a part that the preset lacks
+        usual |= part.model_dump(mode="json", exclude=part.model_fields_set)
+    return _differences(rig.flat(), usual | resolve_rig(rig.base).flat() | {"name": rig.name})
 
 
-def unavailable(rig: RigSettings) -> str | None:
-    """Why this machine lacks the software to run the rig, or None. Wiring is `doctor`'s job."""
-    return rig.target_settings.unavailable()
-
-
-def with_own_parts(
-    rig: RigSettings, meter: object | None = None, target: object | None = None
-) -> RigSettings:
-    """The rig as it is with a program's own `Meter` or `Target` in place of the one it names."""
-    passed = {"meter": meter, "target": target}
-    own = {kind: "own" for kind, part in passed.items() if part is not None}
-    if not own:
-        return rig
-    values = rig.model_dump() | own
-    if "meter" in own and not rig.metered and "window_s" not in departures(rig):
-        del values["window_s"]  # a meter needs the long default
-    return RigSettings.parse(values, f"the settings of rig {rig.name}")
-
-
-def is_model(found: str, expected: str) -> bool:
-    """By whole words, since a Raspberry Pi 400 is no Raspberry Pi 4."""
-    return f"{found} ".startswith(f"{expected} ")
-
-
-def preset_for(model: str | None) -> RigSettings | None:
-    """The preset for the board that gives itself this name."""
-    for name, preset in PRESETS.items():
-        if model and "board_model" in preset and is_model(model, preset["board_model"]):
-            return resolve_rig(name)
-    return None
+def unavailable(rig: RigSettings) -> str | None:  # MOVED to rig.target.unavailable()
+    return rig.target.unavailable()
 
 
 def merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -185,7 +143,47 @@ def merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 
 def _differences(ours: Mapping[str, Any], preset: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        key: _differences(value, preset[key]) if isinstance(value, Mapping) else value
+        key: _differences(value, preset.get(key) or {}) if isinstance(value, Mapping) else value
         for key, value in ours.items()
-        if value != preset[key]
+        if value != preset.get(key)
     }
+
+
+def _settings_class(role: str, kind: object, source: str) -> type[PartSettings]:
+    base, table = _ROLES[role]
+    if isinstance(kind, str) and kind in table:
+        return table[kind]
+    installed = {point.name: point for point in entry_points(group=f"opjoule.{role}s")}
+    if not isinstance(kind, str) or kind not in installed:
+        raise OpjouleError(
+            f"Correct {source} and run again:\n  {role}: must be one of "
+            f"{', '.join([*table, *installed])}, not {kind!r}"
+        )
+    named = f"The {role} {kind}, which is {installed[kind].value},"
+    try:
+        settings = installed[kind].load()
+    except (ImportError, AttributeError) as error:
+        raise OpjouleError(f"{named} cannot be imported: {error}.") from error
+    if not (isinstance(settings, type) and issubclass(settings, base)):
+        raise OpjouleError(f"{named} must be a subclass of opjoule.parts.{base.__name__}.")
+    for key in _keys(settings):
+        if not any(isinstance(each, Mark) for each in settings.model_fields[key].metadata):
+            raise OpjouleError(f"{named} must mark its setting {key} Physical, Protocol or Note.")
+    return settings
+
+
+def _keys(settings: type[PartSettings]) -> list[str]:
+    return [key for key in settings.model_fields if key != "kind"]
+
+
+def _is_a_parts_key(key: str) -> bool:
+    return key not in RigSettings.model_fields and any(key in _keys(each) for each in _classes())
+
+
+def _classes() -> Iterator[type[PartSettings]]:
+    """Those of every kind of part. Installed ones come last, and are imported only if reached."""
+    for _, table in _ROLES.values():
+        yield from table.values()
+    for role in _ROLES:
+        for point in entry_points(group=f"opjoule.{role}s"):
+            yield _settings_class(role, point.name, point.value)

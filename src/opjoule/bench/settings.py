@@ -1,26 +1,23 @@
-"""What a rig is and when its trials count. docs/rigs.md lists every setting."""
+"""What a rig is: its own settings, and those of its target, meter and board.
 
-from collections.abc import Mapping
-from functools import cache
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
+Users write them all as flat keys, which `rigs.py` sorts out. docs/rigs.md lists every one.
+"""
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    create_model,
-    model_validator,
-)
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from opjoule.bench.names import BOARDS, METERS, TARGETS
-from opjoule.bench.parts import BoardSettings, MeterSettings, PartSettings, TargetSettings
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+
+from opjoule.bench.faults import Count
+from opjoule.bench.faults import Validity  # noqa: F401  # MOVED
+from opjoule.bench.interfaces import Board, Clock, Limits, Meter, Target
+from opjoule.bench.system import System
+from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Mark, Note, Physical, Protocol, Settings, Share
 from opjoule.records.freeze import Precision
 
-Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Seconds = Annotated[float, Field(ge=0, le=3600)]
 SimFault = Literal[
     "no_chip",
@@ -48,34 +45,64 @@ SimFault = Literal[
 ]
 
 
-class Validity(Settings):
-    """The thresholds past which a trial is kept but marked invalid."""
+class PartSettings(Settings):
+    """The settings of a target, meter or board, each marked `Physical`, `Protocol` or `Note`."""
 
-    max_temperature_c: float = 80.0  # where a Raspberry Pi begins to throttle
-    frequency_tolerance: Share = 0.01
-    clock_tolerance: Share = 0.01  # between the host's, the target's and the meter's durations
-    max_read_errors: NonNegativeInt = 0
-    max_gap_periods: PositiveFloat = 10.0
-    max_missed_share: Share = 0.02
-    saturation_share: Share = 0.98  # of full scale; averaging hides clipping just below it
-    stuck_s: PositiveFloat = 4.0
-    # The idle windows may differ by the larger of these shares of idle power and of net power.
-    idle_tolerance: NonNegativeFloat = 0.03
-    idle_net_tolerance: NonNegativeFloat = 0.05
-    # Reference outputs come from another CPU, whose kernels round differently.
-    checked_examples: Count = 4
-    float_tolerance: NonNegativeFloat = 1e-3  # of the largest reference output
-    litert_tolerance_steps: NonNegativeInt = 32
-    tflm_tolerance_steps: NonNegativeInt = 0  # TFLite Micro is bit-exact everywhere
+    kind: str = Field("none", exclude=True)  # the name by which the rig chose it
 
-    def temperature_limit_c(self, rig: "RigSettings") -> float:
-        """A board may have its own, since one freeze is measured on Pis and on hotter laptops."""
-        own_c: float | None = rig.max_temperature_c
-        return self.max_temperature_c if own_c is None else own_c
+    def check_fit(self, rig: "RigSettings") -> None:
+        """Raise a ValueError if this part cannot serve in that rig."""
+
+    def require_choices(self, chip: str, **choices: Sequence[float]) -> None:
+        for key, allowed in choices.items():
+            if getattr(self, key) not in allowed:
+                raise ValueError(f"{key} must be one of the {chip}'s choices, {allowed}")
+
+
+class MeterSettings(PartSettings):
+    """A kind of meter. The base class stands for no meter, or for one that a program passes."""
+
+    own_clock: ClassVar[bool] = False  # then only a target's marker can check its times
+    clock_advice: ClassVar[str] = ""  # for when that check fails
+
+    @property
+    def limits(self) -> Limits | None:
+        """None for a meter that cannot be read without its load."""
+        return None
+
+    @property
+    def polling_core(self) -> int | None:
+        """The core of this computer that reading the meter keeps busy."""
+        return None
+
+    def open(self, host: "Host") -> Meter:
+        raise _not_passed("meter")
+
+
+class TargetSettings(PartSettings):
+    """A kind of target. The base class stands for one that a program passes."""
+
+    marks: ClassVar[bool] = False  # it raises a marker pin for the length of a window
+    interleaves: ClassVar[bool] = False  # it can hold many models at once, for steady timing
+    needs_oracle: ClassVar[bool] = False  # a runtime on this computer checks its outputs
+
+    def unavailable(self) -> str | None:
+        """Why this machine lacks the software to run it. Wiring is `doctor`'s job."""
+        return None
+
+    def open(self, host: "Host") -> Target:
+        raise _not_passed("target")
+
+
+class BoardSettings(PartSettings):
+    """A kind of board. The base class stands for one that can be neither read nor set."""
+
+    def open(self, host: "Host") -> Board:
+        return Board()
 
 
 class SimSettings(Settings):
-    """A simulated rig's physics. `sim.planted` gives the formula of the planted energy."""
+    """A simulated rig's physics. `sim/simulation.py` gives the formula of the planted energy."""
 
     inference_j: Physical[NonNegativeFloat] = 20e-6
     mac_j: Physical[NonNegativeFloat] = 0.2e-9
@@ -118,25 +145,18 @@ class SimSettings(Settings):
 
 
 class RigSettings(Settings):
-    """One flat record: the keys below, and those that meters, targets and boards declare.
-
-    The rig's own three parts check their keys. The keys of other parts are kept and ignored.
-    """
-
-    model_config = Settings.model_config | {"extra": "allow"}
-
     name: Protocol[Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]]
     base: Note[str]  # the preset that it starts from
-    target: Physical[Annotated[str, AfterValidator(TARGETS.require)]] = "litert"
-    meter: Physical[Annotated[str, AfterValidator(METERS.require)]] = "none"
-    board: Physical[Annotated[str, AfterValidator(BOARDS.require)]] = "linux"
+    target: TargetSettings = Field(exclude=True)
+    meter: MeterSettings = Field(exclude=True)
+    board: BoardSettings = Field(exclude=True)
     # It only chooses the files, which a campaign compares by themselves.
     precisions: Note[Annotated[tuple[Precision, ...], Field(min_length=1)]] = get_args(Precision)
     calibration: Protocol[bool] = False  # also measure the cost predictor's calibration graphs
 
-    timing: Physical[Literal["steady", "mean"]] = "steady"  # mean wherever steady cannot be
+    timing: Physical[Literal["steady", "mean"]] = "mean"
     repetitions: Protocol[Annotated[int, Field(ge=1, le=1000)]] = 5
-    window_s: Protocol[Annotated[Seconds, Field(gt=0)]]  # 10 with a meter and 0.1 without
+    window_s: Protocol[Annotated[Seconds, Field(gt=0)]] = 10.0
     min_inferences: Protocol[Count] = 10
     idle_s: Protocol[Annotated[Seconds, Field(gt=0)]] = 5.0
     guard_s: Protocol[Seconds] = 2.0
@@ -163,29 +183,26 @@ class RigSettings(Settings):
 
     sim: SimSettings | None = None
 
-    if TYPE_CHECKING:  # the parts' keys, of which `PartSettings.of` gives a typed view
-
-        def __getattr__(self, key: str) -> Any: ...
-
     @property
     def simulated(self) -> bool:
         return self.sim is not None
 
     @property
     def metered(self) -> bool:
-        return self.meter != "none"
+        return self.meter.kind != "none"
 
     @property
-    def meter_settings(self) -> MeterSettings:
-        return METERS[self.meter].of(self)
+    def parts(self) -> dict[str, PartSettings]:
+        return {"target": self.target, "meter": self.meter, "board": self.board}
 
     @property
-    def target_settings(self) -> TargetSettings:
-        return TARGETS[self.target].of(self)
+    def kinds(self) -> dict[str, str]:
+        return {role: part.kind for role, part in self.parts.items()}
 
     @property
-    def board_settings(self) -> BoardSettings:
-        return BOARDS[self.board].of(self)
+    def can_interleave(self) -> bool:
+        """Whether it can time its models in short bursts, as steady timing does."""
+        return self.target.interleaves and not (self.metered or self.simulated)
 
     @property
     def inference_cores(self) -> set[int] | None:
@@ -195,87 +212,93 @@ class RigSettings(Settings):
         """
         if (first := self.inference_core) is None:
             return None
-        logger = self.logger_core if self.metered else None
+        logger = self.meter.polling_core
         below = sorted(range(first - 1, -1, -1)[: self.threads], key=lambda core: core == logger)
         return set([first, *below, *range(first + 1, first + self.threads)][: self.threads])
 
-    @property
-    def conversion_period_s(self) -> float:
-        """The typical time from one result of the meter to the next."""
-        period_s: float = getattr(self.meter_settings, "period_s", self.poll_s)
-        return period_s
-
-    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
-        """A copy is not validated, and steady timing would leave its new meter unread."""
-        forced = {} if _interleaves({**dict(self), **(update or {})}) else {"timing": "mean"}
-        return super().model_copy(update={**(update or {}), **forced}, deep=deep)
+    def flat(self) -> dict[str, Any]:
+        """Every setting under the key that a user would write, as a campaign stores them."""
+        values = self.model_dump(mode="json") | self.kinds
+        for part in self.parts.values():
+            values |= part.model_dump(mode="json")
+        return values
 
     def physical(self) -> dict[str, Any]:
         """The settings that make this rig what it is."""
-        return self._flat(Mark.PHYSICAL)
+        return self._with_marks(Mark.PHYSICAL)
 
     def protocol(self) -> dict[str, Any]:
         """The settings that decide the numbers. The others may change when a campaign resumes."""
-        return self._flat(Mark.PHYSICAL, Mark.PROTOCOL)
+        return self._with_marks(Mark.PHYSICAL, Mark.PROTOCOL)
 
-    def _parts(self) -> list[PartSettings]:
-        return [self.target_settings, self.meter_settings, self.board_settings]
-
-    def _flat(self, *marks: Mark) -> dict[str, Any]:
-        values = self.marked(*marks)
-        for part in self._parts():
+    def _with_marks(self, *marks: Mark) -> dict[str, Any]:
+        values = self.kinds | self.marked(*marks)
+        for part in self.parts.values():
             values |= part.marked(*marks)
         if self.sim:
             values |= {f"sim.{key}": value for key, value in self.sim.marked(*marks).items()}
         return {key: value for key, value in values.items() if value is not None}
 
-    @model_validator(mode="before")
-    @classmethod
-    def _defaults_by_parts(cls, values: dict[str, Any]) -> dict[str, Any]:
-        window_s = 0.1 if values.get("meter", "none") == "none" else 10.0
-        forced = {} if _interleaves(values) else {"timing": "mean"}
-        return {"window_s": window_s} | values | forced
-
     @model_validator(mode="after")
-    def _complete_and_consistent(self) -> Self:
-        parts, keys = self._parts(), self.model_extra
-        assert keys is not None
-        owned = {key: value for part in parts for key, value in part}
-        others = part_settings().model_validate({k: v for k, v in keys.items() if k not in owned})
-        keys |= {key: owned.get(key, value) for key, value in others}
-
-        if self.meter_settings.own_clock and not self.target_settings.marks:
+    def _parts_fit(self) -> Self:
+        if self.meter.own_clock and not self.target.marks and self.target.kind != "own":
             raise ValueError(
-                f"the {self.meter} meter keeps its own time, and target {self.target} has no "
-                "marker pin to check that clock by. Choose a meter that this computer polls"
+                f"the {self.meter.kind} meter keeps its own time, and target {self.target.kind} "
+                "has no marker pin to check that clock by. Choose a meter that this computer polls"
             )
-        for part in parts:
+        if self.timing == "steady" and not self.can_interleave:
+            raise ValueError(
+                "this rig can only have `timing: mean`. Steady timing is for this computer's own "
+                "runtimes, without a meter"
+            )
+        for part in self.parts.values():
             part.check_fit(self)
         return self
 
 
-def _interleaves(values: dict[str, Any]) -> bool:
-    """Whether such a rig can time its models in short bursts, as steady timing does."""
-    target = str(values.get("target", "litert"))
-    able = target in TARGETS.names and TARGETS[target].interleaves
-    return able and values.get("meter", "none") == "none" and values.get("sim") is None
+@dataclass(frozen=True)
+class Host:
+    """What a part is opened with: its rig, and this computer's system files and clock."""
+
+    rig: RigSettings
+    system: System
+    clock: Clock
+    meters: Mapping[str, type[MeterSettings]]  # so that a driver can name the chip that it finds
+
+    def inference_cores(self) -> set[int] | None:
+        """The cores to keep the inferences on, if any."""
+        rig = self.rig
+        if self._usable_core("inference_core", rig.inference_core) is None:
+            return None
+        if rig.threads > (cores := os.cpu_count() or 1):
+            raise OpjouleError(
+                f"Rig {rig.name} keeps each of its {rig.threads} threads on a core, and this "
+                f"machine has {cores}. Use fewer threads, or `--set inference_core=null`."
+            )
+        return rig.inference_cores
+
+    def logger_core(self) -> int | None:
+        """The core to keep the meter's logger on, if any."""
+        return self._usable_core("logger_core", self.rig.meter.polling_core)
+
+    def _usable_core(self, key: str, core: int | None) -> int | None:
+        if core is None or self.rig.simulated:
+            return None
+        if not hasattr(os, "sched_setaffinity"):
+            raise OpjouleError(
+                f"Rig {self.rig.name} has {key} {core}, and only Linux keeps a process on one "
+                f"core. Run it on its own board, or use `--set {key}=null`."
+            )
+        if core >= (cores := os.cpu_count() or 1):
+            raise OpjouleError(
+                f"Rig {self.rig.name} has {key} {core}, and this machine's cores are 0 to "
+                f"{cores - 1}. Run it on its own board, or choose another with `--set {key}=N`."
+            )
+        return core
 
 
-@cache
-def part_settings() -> type[Settings]:
-    """Every key that some part declares, with the type and default of the first that does."""
-    fields: dict[str, Any] = {}
-    for table in (TARGETS, METERS, BOARDS):
-        for name in table.names:
-            for key, field in table[name].model_fields.items():
-                fields.setdefault(key, (field.annotation, field))
-    return create_model("PartKeys", __base__=Settings, **fields)
-
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name):
-        """These two stood here before the INA226 had settings of its own."""
-        if name in ("AVERAGES", "CONVERSION_US"):
-            return resolve_name(f"opjoule.bench.meters.ina226:{name}")
-        raise AttributeError(name)
+def _not_passed(role: str) -> OpjouleError:
+    return OpjouleError(
+        f"The {role} `own` stands for an object of yours. Pass it in Python, as `{role}=`, or "
+        f"choose another {role}."
+    )

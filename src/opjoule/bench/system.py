@@ -1,11 +1,20 @@
-"""Linux's system files and commands: the boundary at which a board is simulated."""
+"""This computer: its system files and commands, and what a campaign records about it.
+
+`System` is the boundary at which a board is simulated.
+"""
 
 import os
+import platform
+import posixpath
+import re
 import shutil
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+from opjoule.common.files import sha256_json
 
 
 class System(Protocol):
@@ -60,3 +69,93 @@ class Linux:
 
     def free_bytes(self, folder: Path) -> int:
         return shutil.disk_usage(folder).free
+
+
+_DEVICE_TREE = "firmware/devicetree/base"
+_PROC, _ETC = Linux(Path("/proc")), Linux(Path("/etc"))
+_WATCH_S = 0.25
+
+
+def machine_id(system: System, proc: System = _PROC, etc: System = _ETC) -> str:
+    """Stable over reboots, and a hash, so that a shared campaign names nobody's computer.
+
+    A board's serial number comes first, as copies of one SD card share their machine-id.
+    """
+    identity = (
+        read_if_present(system, f"{_DEVICE_TREE}/serial-number")
+        or read_if_present(etc, "machine-id")
+        or _mac_uuid(system)
+        or platform.node()
+    )
+    return sha256_json([identity, _cpu(proc), platform.machine()])[:12]
+
+
+def board_model(system: System) -> str | None:
+    return read_if_present(system, f"{_DEVICE_TREE}/model")
+
+
+def hardware(system: System, proc: System = _PROC) -> dict[str, str]:
+    radios = [
+        _radio(system, posixpath.dirname(name)) for name in system.find("class/rfkill/*/type")
+    ]
+    usb = [read_if_present(system, name) or "" for name in system.find("bus/usb/devices/*/product")]
+    none = "none found" if system.find("*") else None  # without Linux's files, it is unknown
+    facts = {
+        "board": board_model(system),
+        "board_revision": _cpuinfo(proc, "Revision"),
+        "cpu": _cpu(proc),
+        "architecture": platform.machine(),
+        "kernel": f"{platform.system()} {platform.release()}",
+        "radios": ", ".join(radios) or none,
+        "usb": ", ".join(usb) or none,
+    }
+    return {key: fact for key, fact in facts.items() if fact}
+
+
+def busy_cores(proc: System = _PROC) -> float | None:
+    """How many cores other work keeps busy while this process sleeps for a moment.
+
+    Without Linux's counters it is the last minute's load average, and on Windows it is unknown.
+    """
+    if before := _core_ticks(proc):
+        time.sleep(_WATCH_S)
+        after = _core_ticks(proc)
+        spent = [(b[0] - a[0], b[1] - a[1]) for a, b in zip(before, after, strict=False)]
+        return sum(1 - idle / total for idle, total in spent if total > 0)
+    return os.getloadavg()[0] if hasattr(os, "getloadavg") else None
+
+
+def _core_ticks(proc: System) -> list[tuple[int, int]]:
+    """Each core's idle ticks, waiting for a disk included, and all its ticks."""
+    lines = re.findall(r"^cpu\d+ (.+)$", read_if_present(proc, "stat") or "", re.MULTILINE)
+    cores = [[int(ticks) for ticks in line.split()[:8]] for line in lines]
+    return [(sum(ticks[3:5]), sum(ticks)) for ticks in cores]
+
+
+def _mac_uuid(system: System) -> str | None:
+    """A Mac's host name changes with its network."""
+    listing = system.run("ioreg", "-rd1", "-c", "IOPlatformExpertDevice") or ""
+    match = re.search(r'"IOPlatformUUID" = "(.+)"', listing)
+    return match[1] if match else None
+
+
+def _radio(system: System, folder: str) -> str:
+    kind, state = (read_if_present(system, f"{folder}/{name}") for name in ("type", "state"))
+    return f"{kind} {'on' if state == '1' else 'off'}"
+
+
+def _cpu(proc: System) -> str:
+    """With its generation, as virtual machines give many processors one name."""
+    if not read_if_present(proc, "cpuinfo"):  # macOS has the command, and Windows has neither
+        return proc.run("sysctl", "-n", "machdep.cpu.brand_string") or platform.processor()
+    parts = [_cpuinfo(proc, "model name") or platform.processor()]
+    for key in ("cpu family", "model", "CPU part"):
+        if value := _cpuinfo(proc, key):
+            parts.append(f"{key.lower().removeprefix('cpu ')} {value}")
+    return ", ".join(filter(None, parts))
+
+
+def _cpuinfo(proc: System, key: str) -> str | None:
+    text = read_if_present(proc, "cpuinfo") or ""
+    match = re.search(rf"^{key}\s*: (.+)$", text, re.MULTILINE)
+    return match[1] if match else None

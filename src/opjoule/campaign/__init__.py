@@ -1,1 +1,1 @@
-"""Running a campaign on a rig: what to measure, in which order, and which trials are valid."""
+"""Running a campaign on a rig. `measure.run_campaign` is the way in."""

@@ -1,4 +1,4 @@
-"""Conditions that measure each layer of a model alone.
+"""Workloads that measure each layer of a model alone.
 
 A layer alone pays for a call and for the copy of its input, which its model pays only once. So
 graphs that do next to nothing are measured too: with a small input, a large one, and two. They show
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from opjoule.campaign.conditions import Condition, unfrozen_condition
+from opjoule.campaign.workloads import Workload, file_workload
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_json
 from opjoule.common.text import printable
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 _CHANNELS = 16
 
 
-def layer_conditions(models: Sequence[Condition], folder: Path, seed: int) -> list[Condition]:
+def layer_workloads(models: Sequence[Workload], folder: Path, seed: int) -> list[Workload]:
     """The layers of all the models, and the empty calls, with their files in `folder`."""
     layers = []
     for index, model in enumerate(models):
@@ -43,13 +43,10 @@ def layer_conditions(models: Sequence[Condition], folder: Path, seed: int) -> li
     return layers + [_empty_call(kind, path, seed) for kind, path in calls.items()]
 
 
-def _layers(model: Condition, folder: Path) -> list[Condition]:
-    ports = model.profile.inputs
-    stored = [port.shape for port in profile_file(model.path).inputs]
-    shapes = [port.shape for port in ports]
+def _layers(model: Workload, folder: Path) -> list[Workload]:
     example = [bank[0] for bank in model.inputs()]
-    conditions = []
-    for layer in cut_layers(model.path, folder, shapes if shapes != stored else (), example):
+    workloads = []
+    for layer in cut_layers(model.path, folder, model.profile.key().shapes, example):
         if layer.path is None:
             logger.info(
                 "Step %d of %s (%s) is not measured alone: %s.",
@@ -58,8 +55,8 @@ def _layers(model: Condition, folder: Path) -> list[Condition]:
             continue
         name = f"{model.model} step {layer.step}"
         bank = sha256_json([model.sha256, model.bank_sha256, layer.step]), layer.inputs
-        alone = unfrozen_condition(name, model.family, LAYER, profile_file(layer.path), 0, bank)
-        conditions.append(
+        alone = file_workload(name, model.family, LAYER, profile_file(layer.path), 0, bank)
+        workloads.append(
             replace(
                 alone,
                 precision=model.precision,
@@ -69,7 +66,7 @@ def _layers(model: Condition, folder: Path) -> list[Condition]:
                 layer_name=printable(layer.name),
             )
         )
-    return conditions
+    return workloads
 
 
 def _one_input(side: int, folder: Path) -> Path:
@@ -85,7 +82,7 @@ def _two_inputs(folder: Path) -> Path:
     return net.write(folder / "two_inputs.tflite", output)
 
 
-def _empty_call(kind: str, path: Path, seed: int) -> Condition:
-    empty = unfrozen_condition(f"empty call, {kind}", "empty call", LAYER, profile_file(path), seed)
+def _empty_call(kind: str, path: Path, seed: int) -> Workload:
+    empty = file_workload(f"empty call, {kind}", "empty call", LAYER, profile_file(path), seed)
     example = [bank[:1] for bank in empty.inputs()]  # which stays in the cache, as a layer's does
     return replace(empty, inputs=lambda: example, layer_inputs=len(example))

@@ -1,4 +1,4 @@
-"""Conditions from the files that a user names."""
+"""Workloads from the files that a user names."""
 
 import logging
 import os
@@ -11,7 +11,7 @@ from typing import TypeVar, get_args
 
 from opjoule.bench.inputs import Array
 from opjoule.campaign.banks import fit_bank, holds_indices, read_arrays
-from opjoule.campaign.conditions import Condition, unfrozen_condition
+from opjoule.campaign.workloads import Workload, file_workload
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_file
 from opjoule.common.text import printable
@@ -22,31 +22,32 @@ logger = logging.getLogger(__name__)
 _Value = TypeVar("_Value")
 
 
-def own_conditions(
+def own_workloads(
     models: Sequence[Path],
     inputs: Sequence[Path],
     seed: int,
     shapes: Sequence[Sequence[int]] = (),
     families: Sequence[str] = (),
-) -> tuple[list[Condition], int]:
-    """The conditions, and how many were reported and left out for a bad file or bad inputs.
+    resizable: bool = True,
+) -> tuple[list[Workload], int]:
+    """The workloads, and how many were reported and left out for a bad file or bad inputs.
 
     `inputs` holds nothing, one file for all the models, or one for each. So does `families`,
-    unless its items are NAME=PATTERN.
+    unless its items are NAME=PATTERN. A `resizable` model with an open size needs `shapes`.
     """
     sources = _for_each("--inputs", inputs, len(models))
     stated = _families(models, families)
     if not inputs:
-        logger.info(
-            "No --inputs: using seeded random ones, which suit a model whose work is fixed."
-        )
+        logger.info("No --inputs: the figures are for seeded random ones.")
     read = cache(lambda path: (read_arrays(path), sha256_file(path)))
     if len(inputs) == 1:
         read(inputs[0])  # if it cannot be read, no model can be spared
-    conditions, taken = [], {}
+    workloads, taken = [], {}
     for path, name, source, family in zip(models, _names(models), sources, stated, strict=True):
         try:
             profile = profile_file(path, shapes=shapes)
+            if resizable:
+                profile.require_shapes()
             bank = None
             if source:
                 arrays, digest = read(source)
@@ -57,12 +58,12 @@ def own_conditions(
             continue
         for caution in _cautions(profile, seeded=not inputs):
             logger.warning("%s: %s", name, caution)
-        conditions.append(unfrozen_condition(name, family or "", "user", profile, seed, bank))
+        workloads.append(file_workload(name, family or "", "user", profile, seed, bank))
     for source, examples in taken:
         logger.info("Examples taken from %s: %d.", source, examples)
-    if not conditions:
+    if not workloads:
         raise OpjouleError("None of the files can be measured.")
-    return _paired(conditions), len(models) - len(conditions)
+    return _paired(workloads), len(models) - len(workloads)
 
 
 def _for_each(flag: str, values: Sequence[_Value], models: int) -> Sequence[_Value | None]:
@@ -96,10 +97,10 @@ def _families(models: Sequence[Path], given: Sequence[str]) -> Sequence[str | No
     return [found.get(path) for path in models]
 
 
-def _paired(conditions: Sequence[Condition]) -> list[Condition]:
+def _paired(workloads: Sequence[Workload]) -> list[Workload]:
     """`name.fp32` and `name.int8` are one model. One with no family is a family by itself."""
     versions = defaultdict(list)
-    for each in conditions:
+    for each in workloads:
         base, _, ending = each.model.rpartition(".")
         versions[base if base and ending.lower() in get_args(Precision) else each.model].append(
             each
@@ -113,7 +114,7 @@ def _paired(conditions: Sequence[Condition]) -> list[Condition]:
             cause = "their families differ" if len(families) > 1 else "two have one precision"
             logger.warning("the files of %s are measured as separate models: %s", base, cause)
     paired = []
-    for each in conditions:
+    for each in workloads:
         model, family = shared.get(each.model, (each.model, each.family))
         family = family or model
         paired.append(replace(each, model=model, family=family, architecture=family))
@@ -121,7 +122,7 @@ def _paired(conditions: Sequence[Condition]) -> list[Condition]:
 
 
 def _cautions(profile: Profile, *, seeded: bool) -> list[str]:
-    cautions = profile.caveats()
+    cautions: list[str] = [*profile.caveats()]
     if len(profile.signatures) > 1:
         cautions.append(f"of its signatures, only {profile.signature or 'the first'} is measured")
     if seeded and (indices := [port.name for port in profile.inputs if holds_indices(port)]):

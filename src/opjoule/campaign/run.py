@@ -5,10 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from opjoule.bench.faults import NotDeployed
-from opjoule.campaign.conditions import Condition
-from opjoule.campaign.schedule import remaining
-from opjoule.campaign.steady import next_group, steady_trials
-from opjoule.campaign.trial import Bench, Trial
+from opjoule.campaign.trial import Trial, TrialRunner, next_group
+from opjoule.campaign.workloads import Workload
 from opjoule.common.errors import OpjouleError
 from opjoule.common.progress import Progress
 from opjoule.records.campaign import NEVER_LOADED, SHAM, open_campaign
@@ -21,12 +19,28 @@ RESUME = "Finished trials are kept, and the same command resumes."
 _SPARE_BYTES = 16 * 2**20
 
 
+def remaining(planned: Sequence[str], ran: Sequence[tuple[str, bool]], retries: int) -> list[str]:
+    """What is left of a repetition, given each trial's name and validity in the order that it ran.
+
+    A retry goes to the end. This rests on the register alone, so a resumed campaign runs in the
+    order that an unbroken one would.
+    """
+    queue: dict[str, int] = dict.fromkeys(planned, 0)
+    for name, valid in ran:
+        attempts = queue.pop(name, retries) + 1
+        if not valid and attempts <= retries:
+            queue[name] = attempts
+    return list(queue)
+
+
 class Run:
+    """Enters each trial in the register, until the schedule is done or the rig is hopeless."""
+
     def __init__(
-        self, bench: Bench, register: Register, folder: Path, conditions: Mapping[str, Condition]
+        self, runner: TrialRunner, register: Register, folder: Path, workloads: Mapping[str, Workload]
     ) -> None:
-        self._bench, self._register, self._folder = bench, register, folder
-        self._rig, self._conditions = bench.rig, conditions
+        self._runner, self._register, self._folder = runner, register, folder
+        self._rig, self._workloads = runner.rig, workloads
         self._repetitions = range(1, len(register.manifest.schedule) + 1)
         self._invalid_in_a_row = 0
 
@@ -61,15 +75,15 @@ class Run:
     def _trials(self, queue: Sequence[str]) -> Iterator[dict[str, Trial]]:
         """By name, the trials that end together: one at a time, or a steady group."""
         while queue:
-            if self._bench.instruments.system.free_bytes(self._folder) < _SPARE_BYTES:
+            if self._runner.instruments.system.free_bytes(self._folder) < _SPARE_BYTES:
                 raise OpjouleError(
                     f"The disk that holds {self._folder} is full. Make room. {RESUME}"
                 )
             if self._rig.timing == "steady":
-                group = next_group([self._conditions[name] for name in queue], self._rig.window_s)
-                trials = steady_trials(self._bench, group)
+                group = next_group([self._workloads[name] for name in queue], self._rig.window_s)
+                trials = self._runner.steady_trials(group)
             else:
-                trials = [self._bench.trial(self._conditions.get(queue[0]))]
+                trials = [self._runner.trial(self._workloads.get(queue[0]))]
             yield dict(zip(queue, trials, strict=False))
             queue = queue[len(trials) :]
 
@@ -80,14 +94,14 @@ class Run:
             "repetition": repetition,
             "rig": rig.name,
             "inference_core": rig.inference_core,
-            "logger_core": rig.logger_core if rig.metered else None,
+            "logger_core": rig.meter.polling_core,
             "simulated": rig.simulated,
         }
         if name != SHAM:
-            condition = self._conditions[name]
-            if self._refused(condition, trial):
+            workload = self._workloads[name]
+            if self._refused(workload, trial):
                 return False
-            row |= {key: getattr(condition, key) for key in ("model", "family", "precision")}
+            row |= {key: getattr(workload, key) for key in ("model", "family", "precision")}
         self._register.add_trial(row, trial.recording.columns if trial.recording else None)
         self._invalid_in_a_row = self._invalid_in_a_row + 1 if trial.faults else 0
         if trial.faults and self._invalid_in_a_row <= rig.stop_after_invalid:
@@ -103,21 +117,21 @@ class Run:
                 + RESUME
             )
 
-    def _refused(self, condition: Condition, trial: Trial) -> bool:
+    def _refused(self, workload: Workload, trial: Trial) -> bool:
         """Fill a model's suitability row from its first load, and say if the target refused it.
 
         Wrong outputs make it unsuitable too, but that trial still enters the register.
         """
         refusal = next((fault for fault in trial.faults if isinstance(fault, NotDeployed)), None)
         outcome = refusal or trial.deployment
-        if condition.name in self._register.deployed or outcome is None:
+        if workload.name in self._register.deployed or outcome is None:
             return False
         fault = refusal or next((f for f in trial.faults if f.reason == "wrong_outputs"), None)
-        row = {"model": condition.model, "precision": condition.precision, "deployed": not fault}
+        row = {"model": workload.model, "precision": workload.precision, "deployed": not fault}
         if fault:
             row |= {"reason": fault.reason, "detail": fault.detail}
         if refusal:
-            logger.warning(f"{condition.name} does not run here ({refusal.reason}). {refusal}")
+            logger.warning(f"{workload.name} does not run here ({refusal.reason}). {refusal}")
         self._register.add_suitability(row | {"arena_bytes": outcome.arena_bytes})
         return refusal is not None
 

@@ -8,7 +8,7 @@ Example:
 
 import argparse
 
-from opjoule.cli.rig_flags import add_rig_arguments, chosen_rig, flag_settings
+from opjoule.cli.rig_flags import add_rig_arguments, flag_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,17 +16,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from opjoule.api.measuring import study_rules
-    from opjoule.bench.doctor import examine
+    from opjoule.api.measuring import doctor
 
-    flags = flag_settings(args)
-    changes = flags.pop("validity", {})
-    study, rig, seed = chosen_rig(args.rig, flags)
-    rules = study_rules(study, changes)
-    print(f"Rig {rig.name}{' (simulated)' * rig.simulated}")
-    failed = False
-    for level, topic, text in examine(rig, rules, seed):
-        print(f"  {level:5} {topic:14} {text}", flush=True)
-        failed |= level == "fail"
-    print("Not ready: mend what failed, and check again." if failed else "Ready to measure.")
-    return int(failed)
+    found = doctor(args.rig, args.rigs, flag_settings(args))
+    print(f"Rig {found.rig.name}{' (simulated)' * found.rig.simulated}")
+    for level, topic, text in found.findings:
+        print(f"  {level:5} {topic:14} {text}")
+    print("Ready to measure." if found.ready else "Not ready: mend what failed, and check again.")
+    return int(not found.ready)

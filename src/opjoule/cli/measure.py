@@ -88,8 +88,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--calibration",
         action=argparse.BooleanOptionalAction,
-        help="measure the small graphs that `opjoule predict` learns from, also with no model "
-        "(default: only for a freeze on host)",
+        help="measure the calibration graphs, small untrained networks from which `opjoule predict` "
+        "learns a rig's costs, also with no model (default: only for a freeze on host)",
     )
     add("--json", action="store_true", help="print a list with each model's results")
 
@@ -102,6 +102,7 @@ def run(args: argparse.Namespace) -> int:
         measurement = measure(
             args.models,
             rig=args.rig,
+            rigs=args.rigs,
             out=args.out,
             inputs=args.inputs,
             shapes=args.shape,
@@ -117,7 +118,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps([asdict(each) for each in measurement.results], indent=2))
     else:
-        print_summary(measurement.campaign)
+        print_summary(measurement.campaign, measurement.results)
     remind_of_unshared()
     return int(not measurement.complete)
 

@@ -12,7 +12,7 @@ from opjoule.analysis.measured import Measured, is_complete, measured_models
 from opjoule.analysis.ranking import CONFIDENCE, Ranking, rank
 from opjoule.cli.profile import layer_names
 from opjoule.common.progress import say
-from opjoule.common.text import aligned, printable
+from opjoule.common.text import aligned, paragraph, printable
 from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, si_text
 from opjoule.records.campaign import NEVER_LOADED, Campaign
 from opjoule.records.freeze import artifact_name
@@ -25,10 +25,8 @@ _MOST_ROWS = 50
 _MOST_LINES = 20  # of pairs, or of models that were not measured
 
 
-def print_summary(campaign: Campaign) -> bool:
-    """Print it, and say whether every model that should have a valid trial has one."""
-    results = measured_models(campaign)
-    print("\n".join(_overview(campaign) + _gaps(campaign, results)))
+def print_summary(campaign: Campaign, results: Sequence[Measured]) -> None:
+    print("\n".join(_overview(campaign) + _calibration(results) + _gaps(campaign, results)))
     models = Counter(each.model for each in results)
     labels = {
         name: name if models[each.model] > 1 else each.model
@@ -53,7 +51,6 @@ def print_summary(campaign: Campaign) -> bool:
         print(f"Next: opjoule predict MODEL.tflite --from {folder}")
     elif measured and not own and not campaign.manifest.extends:  # a part is no study by itself
         print(f"Next: opjoule analyze {folder} --out report")
-    return is_complete(results)
 
 
 def remind_of_unshared() -> None:
@@ -85,7 +82,7 @@ def _overview(campaign: Campaign) -> list[str]:
         + (" Simulated: these numbers are no measurement." if manifest.simulated else ""),
     ]
     if manifest.metered:
-        boundary = textwrap.fill(f"Boundary: {manifest.boundary}.", 100, subsequent_indent="  ")
+        boundary = paragraph(f"Boundary: {manifest.boundary}.", "  ")
         return [*lines, boundary, _detection(campaign)]
     lines.append("This rig has no meter, so it gives latency and no energy.")
     if manifest.latency_method == "steady":
@@ -93,6 +90,18 @@ def _overview(campaign: Campaign) -> list[str]:
     if restless := int((trials.loc[valid, "quiet_bursts"] == 0).sum()):
         lines.append(f"Trials that found no quiet moment, and so read high: {restless:,}.")
     return lines
+
+
+def _calibration(results: Sequence[Measured]) -> list[str]:
+    graphs = [each for each in results if each.role == "calibration" and each.trials]
+    if not graphs:
+        return []
+    text = (
+        f"{sum(each.trials for each in graphs):,} of the trials are of {len(graphs)} calibration "
+        "graphs: small untrained networks from which `opjoule predict` learns this rig's costs."
+    )
+    beside_models = any(each.role != "calibration" for each in results)
+    return [paragraph(text + " --no-calibration leaves them out." * beside_models, "  ")]
 
 
 def _detection(campaign: Campaign) -> str:

@@ -3,17 +3,13 @@
 import argparse
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opjoule.common.errors import OpjouleError
-
-if TYPE_CHECKING:
-    from opjoule.bench.settings import RigSettings
-    from opjoule.study.layout import Study
+from opjoule.common.manual import page
 
 # Flags that are short for --set, by the setting that they stand for.
 _SHORTHANDS = ("repetitions", "window_s", "calibration", "port", "meter_port")
-_RIG_FILE = Path("rigs.yaml")
 
 
 def add_rig_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,14 +34,12 @@ def add_rig_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="change a rig setting, as in shunt_ohm=0.01; docs/rigs.md lists them",
+        help=f"change a rig setting, as in shunt_ohm=0.01; {page('rigs').replace('%', '%%')} lists them",
     )
 
 
 def flag_settings(args: argparse.Namespace) -> dict[str, Any]:
-    """The rig's entry in a file of rigs, changed by the flags."""
-    from opjoule.bench.rigs import merge
-
+    """What --set and its shorthands change."""
     settings: dict[str, Any] = {}
     for assignment in args.set:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -58,27 +52,7 @@ def flag_settings(args: argparse.Namespace) -> dict[str, Any]:
                 raise OpjouleError(f"--set gives {group} both a value and keys. Keep one.")
         level[name] = _value(text)
     given = {key: getattr(args, key, None) for key in _SHORTHANDS}
-    settings |= {key: value for key, value in given.items() if value is not None}
-    return merge(_filed_settings(args), settings)
-
-
-def chosen_rig(name: str, flags: dict[str, Any]) -> tuple["Study | None", "RigSettings", int]:
-    """The study that we stand in, if any, the rig with its changes, and the seed."""
-    from opjoule.study.layout import Study
-    from opjoule.study.params import study_rig, study_seed
-
-    study = Study.find()
-    return study, study_rig(study, name, flags), study_seed(study)
-
-
-def _filed_settings(args: argparse.Namespace) -> dict[str, Any]:
-    from opjoule.bench.rigs import read_rigs
-
-    named, name = getattr(args, "rigs", None), getattr(args, "rig", "")
-    rigs = read_rigs(named or _RIG_FILE) if named or _RIG_FILE.is_file() else {}
-    if named and name not in rigs:
-        raise OpjouleError(f"{named} has no rig named {name}. It has {', '.join(rigs) or 'none'}.")
-    return rigs.get(name, {})
+    return settings | {key: value for key, value in given.items() if value is not None}
 
 
 def _value(text: str) -> Any:

@@ -13,7 +13,7 @@ import argparse
 import json
 from dataclasses import asdict
 
-from opjoule.cli.rig_flags import add_rig_arguments, chosen_rig, flag_settings
+from opjoule.cli.rig_flags import add_rig_arguments, flag_settings
 from opjoule.common.errors import OpjouleError
 
 FORMAT_VERSION = 1
@@ -36,23 +36,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from opjoule.bench.zero import read_steady_current
+    from opjoule.api.measuring import zero
 
-    for flag, lowest, highest in [
-        ("repeats", 1, 1000),
-        ("samples", 1, 100_000),
-        ("load_ohm", 0.01, 1e6),
-        ("tolerance", 0, 1),
-    ]:
-        if (value := getattr(args, flag)) is not None and not lowest <= value <= highest:
-            raise OpjouleError(
-                f"--{flag.replace('_', '-')} must be from {lowest} to {highest:,.0f}."
-            )
-    flags = flag_settings(args)
-    flags.pop("validity", None)  # a file of rigs may hold it, and no trial is judged here
-    _, rig, seed = chosen_rig(args.rig, flags)
-    found = read_steady_current(
-        rig, seed, args.repeats, args.samples, args.load_ohm, args.tolerance
+    rig, found = zero(
+        *(args.rig, args.rigs, flag_settings(args)),
+        repeats=args.repeats,
+        samples=args.samples,
+        load_ohm=args.load_ohm,
+        tolerance=args.tolerance,
     )
     if args.json:
         about = {"format_version": FORMAT_VERSION, "rig": rig.name, "simulated": rig.simulated}
@@ -60,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         return int(not found.passed)
 
     title = f"Known load of {args.load_ohm:g} Ω" if args.load_ohm else "Electrical zero"
-    limits = rig.meter_settings.limits
+    limits = rig.meter.limits
     assert limits  # or it would have had no zero
     print(f"{title} on {rig.name}{' (simulated)' * rig.simulated}, {limits.shunt_ohm:g} Ω shunt")
     lines = {

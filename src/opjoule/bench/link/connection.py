@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from opjoule.bench.clock import Clock
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_fixed
+
 from opjoule.bench.faults import Fault
+from opjoule.bench.interfaces import Clock
 from opjoule.bench.link.frames import Frame, FrameReader
 from opjoule.bench.link.messages import REFUSAL, REPLY, VERSION, Kind
 from opjoule.bench.link.port import Port
@@ -52,16 +54,12 @@ class Connection:
 
     def greet(self) -> dict[str, str]:
         """What the firmware says of itself. Boot text and earlier restarts are passed over."""
-        for _ in range(2):  # a port that was left open may have been unplugged since
-            port = self._port = self._port or self._open_when_present()
-            try:
-                return self._identify(port)
-            except OSError:
-                self.close()
-            except OpjouleError:
-                self.close()
-                raise
-        raise OpjouleError(f"{port.name} went away during the handshake. Check its cable.")
+        try:  # twice, as a port that was left open may have been unplugged since
+            return self._retrying(OSError, attempts=2, wait_s=0)(self._handshake)
+        except OSError:
+            raise OpjouleError(
+                f"{self.port_name} went away during the handshake. Check its cable."
+            ) from None
 
     def ensure_open(self) -> None:
         if self._port is None:
@@ -103,19 +101,29 @@ class Connection:
             self._port = None
             port.close()
 
+    def _retrying(self, error: type[Exception], attempts: int, wait_s: float) -> Retrying:
+        return Retrying(
+            retry=retry_if_exception_type(error),
+            stop=stop_after_attempt(attempts),
+            wait=wait_fixed(wait_s),
+            sleep=self._clock.sleep,
+            reraise=True,
+        )
+
+    def _handshake(self) -> dict[str, str]:
+        port = self._port = self._port or self._open_when_present()
+        try:
+            return self._identify(port)
+        except (OSError, OpjouleError):
+            self.close()
+            raise
+
     def _open_when_present(self) -> Port:
         """A port that has worked before gets time to come back, as after a loose contact."""
-        deadline_s = self._clock.monotonic() + self._connect_timeout_s * self._was_connected
-        while True:
-            try:
-                port = self._open_port()
-            except OpjouleError:
-                if self._clock.monotonic() >= deadline_s:
-                    raise
-                self._clock.sleep(_FIRST_WAIT_S)
-            else:
-                self.port_name, self._reader = port.name, FrameReader()
-                return port
+        waits = round(self._connect_timeout_s / _FIRST_WAIT_S) if self._was_connected else 0
+        port = self._retrying(OpjouleError, 1 + waits, _FIRST_WAIT_S)(self._open_port)
+        self.port_name, self._reader = port.name, FrameReader()
+        return port
 
     def _identify(self, port: Port) -> dict[str, str]:
         for attempt in range(2):

@@ -11,28 +11,22 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from opjoule.bench.faults import Fault
+from opjoule.bench.faults import Fault, Finding
 from opjoule.bench.inputs import Array
-from opjoule.bench.meters.base import Meter, Samples
+from opjoule.bench.interfaces import Limits, Meter, Samples
 from opjoule.bench.meters.logger import Log, LoggedMeter, PolledSettings
-from opjoule.bench.meters.shunt import shunt_findings
-from opjoule.bench.names import METERS
-from opjoule.bench.parts import Finding, Limits, MeterSettings
-from opjoule.bench.settings import RigSettings
+from opjoule.bench.settings import Host, MeterSettings, RigSettings
 from opjoule.common.settings import Protocol
-
-if TYPE_CHECKING:
-    from opjoule.bench.instruments import Parts
-    from opjoule.bench.sim.chip import SimulatedChip
 
 ADDRESSES = range(0x40, 0x50)
 TEXAS_INSTRUMENTS = 0x5449
 CONFIGURATION, RESET = 0, 1 << 15
+_COARSE_STEPS = 200  # in the idle current
 BOUNDARY = (
     "board input: all that passes the shunt, which is the processor, memory, regulators and "
     "attached devices, but not the supply's own losses or a fan on another supply"
@@ -126,9 +120,6 @@ class ChipSettings(MeterSettings):
     def take_result(self, chip: Registers) -> tuple[int, int, int] | None:
         """Shunt steps, bus steps and the overflow flag, once for each new result."""
 
-    @abstractmethod
-    def simulation(self) -> "type[SimulatedChip]": ...
-
     def samples(self, time_s: Array, shunt: Array, bus: Array) -> Samples:
         limits, (shunt_type, bus_type) = self.limits, self.raw_types
         current_a, voltage_v = shunt * limits.step_a, bus * self.bus_step_v
@@ -156,24 +147,22 @@ class I2cSettings(ChipSettings, PolledSettings):
                 "results are missed"
             )
 
-    def open(self, parts: "Parts") -> Meter:
-        from opjoule.bench.sim.meter import SimulatedMeter
-
-        if parts.world:
-            return SimulatedMeter(parts.world)
-        sensor = ChipSensor(self, parts.rig, partial(open_bus, self.i2c_bus))
-        return LoggedMeter(sensor, parts.core("logger_core"))
+    def open(self, host: Host) -> Meter:
+        sensor = ChipSensor(self, host, partial(open_bus, self.i2c_bus), self.poll_s)
+        return LoggedMeter(sensor, host.logger_core())
 
 
 class ChipSensor:
+    """The driver of any such chip, on the bus that `open_bus` gives."""
+
     boundary = BOUNDARY
 
     def __init__(
-        self, settings: ChipSettings, rig: RigSettings, open_bus: Callable[[], Bus]
+        self, settings: ChipSettings, host: Host, open_bus: Callable[[], Bus], poll_s: float
     ) -> None:
-        self.period_s: float = settings.period_s
-        self.poll_s: float = rig.poll_s
-        self._settings, self._rig, self._open_bus = settings, rig, open_bus
+        self.period_s, self.poll_s = settings.period_s, poll_s
+        self._settings, self._open_bus = settings, open_bus
+        self._peak_current_a, self._known_chips = host.rig.peak_current_a, known_chips(host)
         self._chip: Registers | None = None
 
     def hardware(self) -> dict[str, str]:
@@ -181,12 +170,12 @@ class ChipSensor:
 
     def checks(self, idle: Samples) -> Iterator[Finding]:
         built_in = not hasattr(self._settings, "shunt_ohm")
-        return shunt_findings(idle, self._settings.limits, self._rig, built_in)
+        return shunt_findings(idle, self._settings.limits, self._peak_current_a, built_in)
 
     def begin(self) -> None:
         settings = self._settings
         self._chip = chip = self._chip or Registers(self._open_bus(), settings.i2c_address)
-        identify(chip, type(settings))
+        _identify(chip, type(settings), self._known_chips)
         try:
             chip.write(CONFIGURATION, RESET)
             for register, value in settings.setup().items():
@@ -225,15 +214,37 @@ class ChipSensor:
         )
 
 
-def chip_limits(name: str, shunt_ohm: float) -> Limits | None:
-    """Those of the chip with this name, which is also Linux's name for it, if we know it."""
-    if name not in METERS.names or not issubclass(kind := METERS[name], I2cSettings):
-        return None
-    has_shunt = "shunt_ohm" in kind.model_fields
-    return kind.model_validate({"shunt_ohm": shunt_ohm} if has_shunt else {}).limits
+def known_chips(host: Host) -> dict[str, type[I2cSettings]]:
+    """By the meter's name, which is also Linux's name for the chip."""
+    return {name: kind for name, kind in host.meters.items() if issubclass(kind, I2cSettings)}
 
 
-def identify(chip: Registers, wanted: type[ChipSettings]) -> None:
+def shunt_findings(
+    idle: Samples, limits: Limits, peak_current_a: float | None, built_in: bool = False
+) -> Iterator[Finding]:
+    """Whether a shunt suits its board, for any meter that knows its own limits."""
+    if idle.current_a is None:
+        return
+    idle_a, full_scale_a = float(idle.current_a.mean()), limits.full_scale_a
+    steps = idle_a / limits.step_a
+    peak_a = peak_current_a or 3 * idle_a
+    below = f"below {limits.shunt_ohm * full_scale_a / peak_a:.2g} Ω."
+    other_meter = "This shunt is built in, so use another meter."
+    shunt = f"{limits.shunt_ohm:g} Ω"
+    if peak_a > full_scale_a:
+        text = f"{shunt} clips at {full_scale_a:.3g} A, and the board may draw {peak_a:.3g} A."
+        advice = other_meter if built_in else f"Fit one {below}"
+        yield Finding("fail", "shunt", f"{text} {advice}")
+    elif steps < _COARSE_STEPS:
+        text = f"{shunt} is too coarse: the idle {idle_a * 1e3:.4g} mA is only {steps:.0f} steps."
+        advice = other_meter if built_in else f"Fit a larger one, {below}"
+        yield Finding("warn", "shunt", f"{text} {advice}")
+    else:
+        text = f"{shunt}: the idle {idle_a * 1e3:.4g} mA is {steps:,.0f} steps"
+        yield Finding("ok", "shunt", f"{text}, and the range ends at {full_scale_a:.3g} A.")
+
+
+def _identify(chip: Registers, wanted: type[ChipSettings], known: Mapping[str, type[I2cSettings]]) -> None:
     """Refuse anything but the wanted chip, and say what is there instead."""
     where = f"I²C address {chip.address:#x}"
     try:
@@ -244,8 +255,8 @@ def identify(chip: Registers, wanted: type[ChipSettings]) -> None:
         advice = _absence_advice(chip.bus, wanted, error)
         raise Fault("no_chip", f"No chip answers at {where} ({error.strerror}). {advice}") from None
     advice = "Fit one, or read this chip through its Linux driver with `--set meter=hwmon`."
-    for name in METERS.names:
-        if issubclass(other := METERS[name], I2cSettings) and _is_at(chip, other):
+    for name, other in known.items():
+        if _is_at(chip, other):
             found = f"{'an' if other.has_id else 'perhaps an'} {other.chip}"
             advice = f"It is {found}: on a Linux board, use `--set meter={name}`."
     raise Fault("other_chip", f"The chip at {where} is not an {wanted.chip}. {advice}")

@@ -1,16 +1,13 @@
 """The TI INA219 current and voltage monitor. From datasheet SBOS448 and Linux's ina2xx driver."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from pydantic import PositiveFloat, model_validator
 
 from opjoule.bench.meters.i2c import I2cSettings, Registers
-from opjoule.bench.parts import Limits
+from opjoule.bench.interfaces import Limits
 from opjoule.common.settings import Physical, Protocol
-
-if TYPE_CHECKING:
-    from opjoule.bench.sim.chip import SimulatedChip
 
 _CONFIGURATION, _SHUNT, _BUS, _POWER, _CURRENT, _CALIBRATION = range(6)
 _READY, _OVERFLOW = 0b10, 0b01  # in the bus register, below its 13 bits of voltage
@@ -74,8 +71,3 @@ class Ina219Settings(I2cSettings):
             return None
         chip.value(_POWER)  # only this read clears the flag
         return chip.value(_SHUNT, signed=True), bus >> 3, bus & _OVERFLOW
-
-    def simulation(self) -> "type[SimulatedChip]":
-        from opjoule.bench.sim.ina219 import SimulatedIna219
-
-        return SimulatedIna219

@@ -1,21 +1,16 @@
 """The TI INA226 current and voltage monitor. Figures are from datasheet SBOS547."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from pydantic import PositiveFloat, model_validator
 
 from opjoule.bench.inputs import Array
-from opjoule.bench.meters import i2c
-from opjoule.bench.meters.base import Samples
 from opjoule.bench.meters.i2c import Bus, ChipSensor, ChipSettings, I2cSettings, Registers
-from opjoule.bench.parts import Limits
+from opjoule.bench.interfaces import Limits
 from opjoule.bench.settings import RigSettings
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Physical, Protocol
-
-if TYPE_CHECKING:
-    from opjoule.bench.sim.chip import SimulatedChip
 
 CONFIGURATION, SHUNT, BUS, POWER, CURRENT, CALIBRATION, MASK_ENABLE = range(7)
 MANUFACTURER, DIE = 0xFE, 0xFF
@@ -32,9 +27,7 @@ FULL_SCALE_V = SHUNT_STEPS * SHUNT_STEP_V
 WORST_OFFSET_V = 10e-6
 WORST_GAIN_ERROR = 0.001
 
-# These stood here before other chips shared them.
-ADDRESSES, BOUNDARY, RESET = i2c.ADDRESSES, i2c.BOUNDARY, i2c.RESET
-TEXAS_INSTRUMENTS, open_bus = i2c.TEXAS_INSTRUMENTS, i2c.open_bus
+_CALIBRATION_VALUE = 2048  # one step of current for a step of the shunt, whatever its resistance
 
 
 class Ina226Converter(ChipSettings):
@@ -73,7 +66,7 @@ class Ina226Converter(ChipSettings):
 
 
 class Ina226Chip(Ina226Converter):
-    """On whatever bus."""
+    """An INA226 on any bus, a Nano's included."""
 
     chip = "INA226"
 
@@ -94,48 +87,12 @@ class Ina226Chip(Ina226Converter):
         # Calibration goes first, since writing the configuration starts the first conversion.
         # A reset clears it, which gives the reset away even with the default configuration.
         return {
-            CALIBRATION: calibration(self.shunt_ohm, self.limits.step_a),
+            CALIBRATION: _CALIBRATION_VALUE,
             CONFIGURATION: 0x4000 | self.conversion_bits(),  # bit 14 always reads 1
         }
 
-    def simulation(self) -> "type[SimulatedChip]":
-        from opjoule.bench.sim.chip import SimulatedIna226
-
-        return SimulatedIna226
-
 
 class Ina226Settings(Ina226Chip, I2cSettings):
-    """On one of this computer's buses."""
+    """An INA226 on one of this computer's buses."""
 
 
-def configuration(rig: RigSettings) -> int:
-    return Ina226Chip.of(rig).setup()[CONFIGURATION]
-
-
-def calibration(shunt_ohm: float, current_step_a: float) -> int:
-    value = round(0.00512 / (current_step_a * shunt_ohm))
-    if not 1 <= value <= 0x7FFF:
-        raise OpjouleError(
-            f"A current step of {current_step_a:g} A on {shunt_ohm:g} Ω needs a calibration value "
-            f"of {value}, and the INA226 takes 1 to 32767. Choose a step from "
-            f"{0.00512 / 0x7FFF / shunt_ohm:.4g} to {0.00512 / shunt_ohm:.4g} A."
-        )
-    return value
-
-
-def register_samples(time_s: Array, shunt: Array, bus: Array, shunt_ohm: float) -> Samples:
-    """Samples from signed shunt readings and bus readings."""
-    return Ina226Chip(shunt_ohm=shunt_ohm).samples(time_s, shunt, bus)
-
-
-class Ina226(Registers):
-    def read(self, register: int) -> int:
-        return self.value(register, signed=register in (SHUNT, CURRENT))
-
-    def identify(self) -> None:
-        i2c.identify(self, Ina226Chip)
-
-
-class Ina226Sensor(ChipSensor):
-    def __init__(self, rig: RigSettings, open_bus: Callable[[], Bus]) -> None:
-        super().__init__(Ina226Chip.of(rig), rig, open_bus)

@@ -4,17 +4,14 @@ Its energy counter is not used, since a trial's validity is judged from the samp
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from opjoule.bench.meters.i2c import I2cSettings, Registers
-from opjoule.bench.parts import Limits
+from opjoule.bench.interfaces import Limits
 from opjoule.common.settings import Physical, Protocol
-
-if TYPE_CHECKING:
-    from opjoule.bench.sim.chip import SimulatedChip
 
 _CONFIGURATION, _CONVERTER, _SHUNT, _BUS, _FLAGS, _MANUFACTURER = 0x0, 0x1, 0x4, 0x5, 0xB, 0x3E
 _DEVICE = 0x228
@@ -79,8 +76,3 @@ class Ina228Settings(I2cSettings):
             return None
         # Each reading stands in the top 20 of 24 bits.
         return chip.value(_SHUNT, 3, signed=True) >> 4, chip.value(_BUS, 3) >> 4, flags & _OVERFLOW
-
-    def simulation(self) -> "type[SimulatedChip]":
-        from opjoule.bench.sim.ina228 import SimulatedIna228
-
-        return SimulatedIna228

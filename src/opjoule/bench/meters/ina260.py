@@ -1,14 +1,10 @@
 """The TI INA260: the INA226's converter with a 2 mΩ shunt built in. From datasheet SBOS656."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from opjoule.bench.meters.i2c import CONFIGURATION, I2cSettings, Registers
 from opjoule.bench.meters.ina226 import INA260_DEVICE, MANUFACTURER, Ina226Converter
-from opjoule.bench.parts import Limits
-
-if TYPE_CHECKING:
-    from opjoule.bench.sim.chip import SimulatedChip
+from opjoule.bench.interfaces import Limits
 
 _ALERT_LIMIT = 7
 
@@ -28,8 +24,3 @@ class Ina260Settings(Ina226Converter, I2cSettings):
     def setup(self) -> Mapping[int, int]:
         # It has no calibration to lose, so the limit of an unused alert gives a reset away.
         return {_ALERT_LIMIT: 0x7FFF, CONFIGURATION: 0x6000 | self.conversion_bits()}
-
-    def simulation(self) -> "type[SimulatedChip]":
-        from opjoule.bench.sim.ina260 import SimulatedIna260
-
-        return SimulatedIna260

@@ -5,24 +5,18 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import PositiveFloat
 
-from opjoule.bench.faults import Fault
-from opjoule.bench.meters.base import Meter, Samples
-from opjoule.bench.meters.i2c import chip_limits
+from opjoule.bench.faults import Fault, Finding
+from opjoule.bench.interfaces import Limits, Meter, Samples
+from opjoule.bench.meters.i2c import known_chips, shunt_findings
 from opjoule.bench.meters.logger import Log, LoggedMeter, PolledSettings
-from opjoule.bench.meters.shunt import shunt_findings
-from opjoule.bench.parts import Finding
-from opjoule.bench.settings import RigSettings
+from opjoule.bench.settings import Host
 from opjoule.bench.system import System, read_if_present
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Physical
-
-if TYPE_CHECKING:
-    from opjoule.bench.instruments import Parts
 
 _IMPOSSIBLE_W = 5000.0
 _UNKNOWN_MS = 2**32 - 1  # as ACPI gives an interval that it does not know
@@ -40,35 +34,31 @@ _ZONES = {
 class _KernelSettings(PolledSettings):
     sensor: Physical[str | None] = None  # a zone, device or rail
 
-    def check_fit(self, rig: RigSettings) -> None:
-        super().check_fit(rig)
-        if rig.simulated:
-            raise ValueError(f"the simulator has no {rig.meter} meter")
-
 
 class PowercapSettings(_KernelSettings):
-    def open(self, parts: "Parts") -> Meter:
-        return LoggedMeter(PowercapSensor(parts.rig, parts.system), parts.core("logger_core"))
+    def open(self, host: Host) -> Meter:
+        return LoggedMeter(PowercapSensor(self, host), host.logger_core())
 
 
 class HwmonSettings(_KernelSettings):
     shunt_ohm: Physical[PositiveFloat] = 0.002
 
-    def open(self, parts: "Parts") -> Meter:
-        return LoggedMeter(HwmonSensor(parts.rig, parts.system), parts.core("logger_core"))
+    def open(self, host: Host) -> Meter:
+        return LoggedMeter(HwmonSensor(self, host), host.logger_core())
 
 
 class PowercapSensor:
     """One RAPL zone. A package includes its core and uncore zones, so zones are never added."""
 
-    def __init__(self, rig: RigSettings, system: System) -> None:
+    def __init__(self, settings: PowercapSettings, host: Host) -> None:
+        system = host.system
         folders = map(posixpath.dirname, system.find(_COUNTERS))
-        zones = [_Source(folder, _name(system, folder)) for folder in folders]
-        zone = _choose("powercap zone", zones, rig.sensor or "package-0")
+        zones = [_Channel(folder, _name(system, folder)) for folder in folders]
+        zone = _choose("powercap zone", zones, settings.sensor or "package-0")
         folder = zone.folder
         self._system, self._counter = system, f"{folder}/energy_uj"
         self._range_uj = _integer(system, f"{folder}/max_energy_range_uj")
-        self.period_s = self.poll_s = rig.poll_s
+        self.period_s = self.poll_s = settings.poll_s
         covers = _ZONES.get(zone.name.split("-")[0], "what its maker assigns to it")
         self.boundary = f"RAPL zone {zone.name}, the processor's own estimate for {covers}"
 
@@ -98,21 +88,22 @@ class PowercapSensor:
 class HwmonSensor:
     """One rail of a device: its power, or else its current times its voltage."""
 
-    def __init__(self, rig: RigSettings, system: System) -> None:
-        self._system, self._rig = system, rig
-        self._rail = rail = _choose("hwmon power sensor", _rails(system), rig.sensor)
+    def __init__(self, settings: HwmonSettings, host: Host) -> None:
+        system = self._system = host.system
+        self._rig = host.rig
+        self._rail = rail = _choose("hwmon power sensor", _rails(system), settings.sensor)
         self._files = _rail_files(system, rail.folder, rail.channel)
         if not self._files.keys() & {"power", "voltage"}:
             raise OpjouleError(
                 f"{system.root / rail.folder} gives a current but no voltage. Choose another "
                 "device with `--set sensor=NAME`."
             )
-        self._check_shunt(f"{rail.folder}/shunt_resistor", rig.shunt_ohm)
+        self._check_shunt(f"{rail.folder}/shunt_resistor", settings.shunt_ohm)
         if not rail.label:  # a device tree that names an INA3221's rail gives its shunt too
-            self._check_shunt(f"{rail.folder}/shunt{rail.channel}_resistor", rig.shunt_ohm)
-        self._limits = chip_limits(rail.name, rig.shunt_ohm)
+            self._check_shunt(f"{rail.folder}/shunt{rail.channel}_resistor", settings.shunt_ohm)
+        self._limits = _chip_limits(host, rail.name, settings.shunt_ohm)
         # Reading faster than the device updates would only repeat its last result.
-        self.period_s = self.poll_s = max(rig.poll_s, self._update_s())
+        self.period_s = self.poll_s = max(settings.poll_s, self._update_s())
         self.boundary = f"whatever the hwmon device {rail.name} is wired to measure"
         if rail.label or rail.one_of_several:
             named = rail.label or rail.channel
@@ -123,7 +114,7 @@ class HwmonSensor:
 
     def checks(self, idle: Samples) -> Iterator[Finding]:
         if self._limits:
-            yield from shunt_findings(idle, self._limits, self._rig)
+            yield from shunt_findings(idle, self._limits, self._rig.peak_current_a)
 
     def begin(self) -> None:
         for name in self._files.values():
@@ -175,7 +166,7 @@ class HwmonSensor:
 
 
 @dataclass(frozen=True)
-class _Source:
+class _Channel:
     """A powercap zone, or one channel of a hwmon device."""
 
     folder: str
@@ -199,7 +190,15 @@ class _Source:
         return f"{self.place} ({self.name})"
 
 
-def _rails(system: System) -> list[_Source]:
+def _chip_limits(host: Host, device: str, shunt_ohm: float) -> Limits | None:
+    """Those of the chip that a hwmon device drives, if we know it."""
+    if not (chip := known_chips(host).get(device)):
+        return None
+    given = {"shunt_ohm": shunt_ohm} if "shunt_ohm" in chip.model_fields else {}
+    return chip.model_validate(given).limits
+
+
+def _rails(system: System) -> list[_Channel]:
     """Older drivers, as that of ACPI's power meter, keep their files a level down, in `device`."""
     channels: dict[str, set[int]] = {}
     for pattern in ("power*_input", "power*_average", "curr*_input"):
@@ -215,7 +214,7 @@ def _rails(system: System) -> list[_Source]:
             continue
         name = _name(system, folder)
         used = [number for number in sorted(numbers) if _is_rail(system, folder, name, number)]
-        rails += [_Source(folder, name, _label(system, folder, n), n, len(used) > 1) for n in used]
+        rails += [_Channel(folder, name, _label(system, folder, n), n, len(used) > 1) for n in used]
     return rails
 
 
@@ -253,15 +252,15 @@ def _first_text(system: System, *names: str) -> str | None:
     return next(filter(None, (read_if_present(system, name) for name in names)), None)
 
 
-def _choose(kind: str, sources: list[_Source], wanted: str | None) -> _Source:
-    if not sources:
+def _choose(kind: str, channels: list[_Channel], wanted: str | None) -> _Channel:
+    if not channels:
         raise OpjouleError(
             f"This machine has no {kind}; virtual machines seldom do. `--rig host` measures "
             "latency without a meter."
         )
-    matches = [source for source in sources if wanted is None or source.answers_to(wanted)]
+    matches = [channel for channel in channels if wanted is None or channel.answers_to(wanted)]
     if len(matches) != 1:
-        choices = ", ".join(map(str, sources))
+        choices = ", ".join(map(str, channels))
         raise OpjouleError(f"Choose one {kind} with `--set sensor=NAME`, from: {choices}.")
     return matches[0]
 

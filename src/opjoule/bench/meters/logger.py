@@ -14,12 +14,10 @@ from typing import Annotated, Any, Protocol
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from opjoule.bench.clock import Clock
-from opjoule.bench.faults import Fault
+from opjoule.bench.faults import Fault, Finding
 from opjoule.bench.inputs import Array
-from opjoule.bench.meters.base import Samples
-from opjoule.bench.parts import Finding, MeterSettings, checks_of, hardware_of
-from opjoule.bench.settings import RigSettings, Seconds
+from opjoule.bench.interfaces import Clock, Samples, checks_of, hardware_of
+from opjoule.bench.settings import MeterSettings, RigSettings, Seconds
 from opjoule.common.settings import Physical
 from opjoule.common.worker import Worker, WorkerDied
 
@@ -32,6 +30,10 @@ class PolledSettings(MeterSettings):
     logger_core: Physical[NonNegativeInt | None] = None
     poll_s: Physical[Annotated[Seconds, Field(gt=0)]] = 0.002
 
+    @property
+    def polling_core(self) -> int | None:
+        return self.logger_core
+
     def check_fit(self, rig: RigSettings) -> None:
         if self.logger_core is not None and self.logger_core == rig.inference_core:
             raise ValueError("logger_core and inference_core must differ")
@@ -39,6 +41,8 @@ class PolledSettings(MeterSettings):
 
 @dataclass
 class Log:
+    """What the logger gathered in one recording: a time for each reading, and for each poll."""
+
     time_s: list[float] = field(default_factory=list)
     readings: list[tuple[int, ...]] = field(default_factory=list)
     poll_time_s: list[float] = field(default_factory=list)
@@ -103,7 +107,9 @@ class SensorMeter:
 
 
 class LoggedMeter(SensorMeter):
-    def __init__(self, sensor: Sensor, core: int | None) -> None:
+    """A `Meter` that polls its sensor from a worker process, which may be kept on one `core`."""
+
+    def __init__(self, sensor: Sensor, core: int | None = None) -> None:
         super().__init__(sensor)
         self._worker = Worker(partial(_Logger, sensor), core, _ANSWER_S)
 

@@ -7,25 +7,22 @@ import errno
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, TypeVar
 
 import numpy as np
 from pydantic import Field
 
-from opjoule.bench.clock import Clock
+from opjoule.bench.interfaces import Meter, Samples
 from opjoule.bench.inputs import Array
 from opjoule.bench.link import messages
 from opjoule.bench.link.connection import Connection, Refusal
 from opjoule.bench.link.messages import NANO_BAUD, SAMPLE, STREAMED, Kind
 from opjoule.bench.link.port import Port, SerialPort
-from opjoule.bench.meters.base import Meter, Samples
-from opjoule.bench.meters.ina226 import OVERFLOW, READY, Ina226Chip, Ina226Sensor
+from opjoule.bench.meters.i2c import ChipSensor
+from opjoule.bench.meters.ina226 import OVERFLOW, READY, Ina226Chip
 from opjoule.bench.meters.logger import Log, SensorMeter
-from opjoule.bench.settings import RigSettings, Seconds
+from opjoule.bench.settings import Host, RigSettings, Seconds
 from opjoule.common.settings import Note
-
-if TYPE_CHECKING:
-    from opjoule.bench.instruments import Parts
 
 _FAILURES_WRAP, _MICROS_WRAP = 2**16, 2**32  # the clock wraps every 72 minutes
 Micros = TypeVar("Micros", int, Array)
@@ -42,25 +39,20 @@ class NanoSettings(Ina226Chip):
         if self.period_s < 0.004:
             raise ValueError("a result must take 4 ms or more, or the Nano's link cannot keep up")
 
-    def open(self, parts: "Parts") -> Meter:
-        from opjoule.bench.sim.line import SimulatedLine
-        from opjoule.bench.sim.nano import SimulatedNano
-
-        if not parts.world:
-            port = partial(SerialPort, self.meter_port, NANO_BAUD, "--meter-port")
-            return NanoMeter(parts.rig, port, parts.clock)
-        nano, clock = SimulatedNano(parts.world), parts.world.clock
-        line = SimulatedLine("the simulated Nano's port", nano, clock, NANO_BAUD)
-        return NanoMeter(parts.rig, lambda: line, clock)
+    def open(self, host: Host) -> Meter:
+        port = partial(SerialPort, self.meter_port, NANO_BAUD, "--meter-port")
+        return NanoMeter(self, host, port)
 
 
 class NanoMeter(SensorMeter):
-    def __init__(self, rig: RigSettings, open_port: Callable[[], Port], clock: Clock) -> None:
-        self._address, self._clock = rig.i2c_address, clock
+    def __init__(self, settings: NanoSettings, host: Host, open_port: Callable[[], Port]) -> None:
+        self._address, self._clock = settings.i2c_address, host.clock
         self._link = Connection(
-            open_port, messages.NANO, clock, rig.connect_timeout_s, rig.timeout_s
+            open_port, messages.NANO, host.clock, settings.connect_timeout_s, host.rig.timeout_s
         )
-        super().__init__(Ina226Sensor(rig, lambda: _NanoBus(self._link)), rig.simulated)
+        # The Nano does the polling, so this computer's rate of it is never used.
+        sensor = ChipSensor(settings, host, lambda: _NanoBus(self._link), settings.period_s)
+        super().__init__(sensor, host.rig.simulated)
 
     def start(self) -> None:
         self._link.greet()

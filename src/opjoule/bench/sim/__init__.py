@@ -1,1 +1,1 @@
-"""Simulated hardware, behind the interfaces of the real: the I²C bus and the system files."""
+"""Simulated hardware behind the real drivers: a meter's registers, system files, serial lines."""

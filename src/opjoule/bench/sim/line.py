@@ -4,7 +4,7 @@ from typing import Protocol
 
 from opjoule.bench.link.frames import Frame, FrameReader
 from opjoule.bench.link.messages import REFUSAL, REPLY, VERSION, Kind, Status
-from opjoule.bench.sim.world import VirtualClock
+from opjoule.bench.sim.simulation import VirtualClock
 
 _BITS_PER_BYTE = 10
 _USB_DELAY_S = 1e-3

@@ -6,6 +6,10 @@ Here each model's time is cut into bursts of a few batches, spread evenly over t
 the models take. The first batch of a burst refills the caches. The estimate is the 1st percentile
 of the batches: the latency with nothing in the way, which lies below the mean.
 
+Where a model's work depends on its input, that percentile would pick the easiest example. So such a
+model runs whole passes over its examples, in the same batches each time. Every batch gets its own
+percentile, and the estimate is their mean.
+
 If a spell outlasts the turns, no batch was undisturbed. So a fixed piece of work is timed between
 bursts. While that runs slowly, the turns move to another core, which has spells of its own, and a
 model that has not yet run in a quiet moment gets more time, up to a limit.
@@ -50,13 +54,7 @@ class Timing(NamedTuple):
     mean_latency_s: float
 
 
-def inference_count(duration_s: float, latency_s: float, least: int, examples: int) -> int:
-    """Enough inferences for that long, in whole passes over the examples if one pass fits."""
-    needed = max(least, math.ceil(duration_s / latency_s))
-    return needed if needed < examples else math.ceil(needed / examples) * examples
-
-
-class Quiet:
+class QuietDetector:
     """Tells quiet moments by how fast a fixed piece of work runs, against its best so far."""
 
     def __init__(self) -> None:
@@ -90,35 +88,68 @@ class Quiet:
 
 
 @dataclass
-class Turns:
+class Bursts:
     """One model's bursts. `run` copies and invokes that many times, going on through the bank."""
 
     run: Callable[[int], None]
     examples: int
-    fastest_s: float  # at first, of one inference from cold
-    extra_s: float = 0.0  # granted while waiting for quiet
+    fastest_s: float  # of one inference; if its work varies, the mean of its first pass
+    work_varies: bool = False
     inferences: int = 0
     active_s: float = 0.0
-    batches_s: list[float] = field(default_factory=list)  # per inference
+    worked_s: float = 0.0  # the active time, less any for which the thread was suspended
+    extended_to_s: float = 0.0  # the work that it was granted while waiting for quiet
+    # Times per inference. If the work varies, they are kept by the batch's examples.
+    batches_s: dict[range, list[float]] = field(default_factory=dict)
     probes_s: list[float] = field(default_factory=list)  # the slower of each burst's two sides
 
-    def timing(self, quiet: Quiet) -> Timing:
+    @property
+    def left_in_pass(self) -> int:
+        """Fixed work may stop within its first pass. Every other pass is finished."""
+        whole = self.work_varies or self.inferences > self.examples
+        return -self.inferences % self.examples if whole else 0
+
+    def batch_size(self, batch_s: float) -> int:
+        count = math.ceil(batch_s / self.fastest_s)
+        if not self.work_varies:
+            return count
+        if count >= self.examples:
+            return count - count % self.examples
+        return min(count, self.left_in_pass or self.examples)
+
+    def add(self, count: int, active_s: float, worked_s: float) -> None:
+        first = self.inferences % self.examples
+        examples = range(first, first + count) if self.work_varies else range(1)
+        self.batches_s.setdefault(examples, []).append(worked_s / count)
+        self.inferences += count
+        self.active_s += active_s
+        self.worked_s += worked_s
+        if not self.work_varies:
+            self.fastest_s = max(min(self.fastest_s, worked_s / count), 1e-8)
+
+    def timing(self, quiet: QuietDetector) -> Timing:
+        undisturbed_s = [np.percentile(times_s, PERCENTILE) for times_s in self.batches_s.values()]
         return Timing(
             self.inferences,
             min(self.inferences, self.examples),
             len(self.probes_s),
             quiet.count(self.probes_s),
             self.active_s,
-            float(np.percentile(self.batches_s, PERCENTILE)),
+            float(np.average(undisturbed_s, weights=[len(each) for each in self.batches_s])),
             self.active_s / self.inferences,
         )
 
 
 class Interleaving:
-    """The model that has done the least of its share always runs next."""
+    """Runs the models in turns. The one that has done the least of its share always runs next."""
 
     def __init__(
-        self, models: Sequence[Turns], window_s: float, least: int, threads: int, quiet: Quiet
+        self,
+        models: Sequence[Bursts],
+        window_s: float,
+        least: int,
+        threads: int,
+        quiet: QuietDetector,
     ) -> None:
         self._models, self._window_s, self._least, self._quiet = models, window_s, least, quiet
         self._batch_s = _BATCH_S if threads == 1 else _POOL_BATCH_S
@@ -136,64 +167,63 @@ class Interleaving:
             before_s = self._quiet.probe_s()
             while self._queue and time.perf_counter() < until_s:
                 _, index = heapq.heappop(self._queue)
-                turns = self._models[index]
-                self._burst(turns)
+                model = self._models[index]
+                self._burst(model)
                 after_s = self._quiet.probe_s()
-                turns.probes_s.append(max(before_s, after_s))
+                model.probes_s.append(max(before_s, after_s))
                 before_s = after_s
                 if self._one_thread:
                     self._quiet.seek(after_s)
-                if (share := turns.inferences / self._needed(turns)) < 1:
-                    heapq.heappush(self._queue, (share, index))
+                self._enqueue(index)
                 if not self._queue:
                     self._wait_for_quiet()
         finally:
             gc.enable()
         return self._queue[0][0] if self._queue else 1.0
 
-    def _needed(self, turns: Turns) -> int:
-        burst_s = min(_BATCHES * turns.fastest_s, self._burst_limit_s + turns.fastest_s)
+    def _share(self, model: Bursts) -> float:
+        """How much of its time, and of its least inferences, the model has had."""
+        burst_s = min(_BATCHES * model.fastest_s, self._burst_limit_s + model.fastest_s)
         spread_s = min(_LEAST_BURSTS * burst_s, _LONGEST_WINDOWS * self._window_s)
-        duration_s = max(self._window_s, spread_s, self._least * turns.fastest_s) + turns.extra_s
-        return inference_count(duration_s, turns.fastest_s, self._least, turns.examples)
+        duration_s = max(self._window_s, spread_s, model.extended_to_s)
+        return min(model.worked_s / duration_s, model.inferences / self._least)
 
-    def _burst(self, turns: Turns) -> None:
+    def _enqueue(self, index: int) -> None:
+        model = self._models[index]
+        if (share := self._share(model)) < 1 or model.left_in_pass:
+            heapq.heappush(self._queue, (min(share, math.nextafter(1, 0)), index))
+
+    def _burst(self, model: Bursts) -> None:
         """A long inference is always interrupted on a busy computer, but its CPU time is not."""
-        began_s = turns.active_s
+        began_s = model.active_s
         for _ in range(_BATCHES):
-            left = self._needed(turns) - turns.inferences
-            count = min(math.ceil(self._batch_s / turns.fastest_s), left)
-            if count < 1 or turns.active_s - began_s > self._burst_limit_s:
+            count = model.batch_size(self._batch_s)
+            if self._share(model) >= 1:
+                count = min(count, model.left_in_pass)
+            if count < 1 or model.active_s - began_s > self._burst_limit_s:
                 return
             own_start_s, start_s = time.thread_time(), time.perf_counter()
-            turns.run(count)
+            model.run(count)
             batch_s, own_s = time.perf_counter() - start_s, time.thread_time() - own_start_s
-            turns.inferences += count
-            turns.active_s += batch_s
-            if self._own_clock and 0 < own_s < batch_s:
-                batch_s = own_s
-            turns.batches_s.append(batch_s / count)
-            turns.fastest_s = max(min(turns.fastest_s, batch_s / count), 1e-8)
+            model.add(count, batch_s, own_s if self._own_clock and 0 < own_s < batch_s else batch_s)
 
     def _wait_for_quiet(self) -> None:
         now_s, quiet = time.perf_counter(), self._quiet
         patience_s = min(_PATIENCE_WINDOWS * self._window_s, _PATIENCE_S)
         self._deadline_s = self._deadline_s or now_s + patience_s
-        watched_s = sum(turns.active_s for turns in self._models)
+        watched_s = sum(model.active_s for model in self._models)
         quiet.known |= watched_s > min(_WATCH_WINDOWS * self._window_s, patience_s)
         waiting = [
             index
-            for index, turns in enumerate(self._models)
-            if not quiet.known or quiet.count(turns.probes_s) < _QUIET_BURSTS
+            for index, model in enumerate(self._models)
+            if not quiet.known or quiet.count(model.probes_s) < _QUIET_BURSTS
         ]
-        step_s = patience_s / _PATIENCE_WINDOWS / max(len(waiting), 1)
         for index in waiting:
-            turns = self._models[index]
-            if now_s + turns.fastest_s < self._deadline_s:
-                turns.extra_s += step_s
-                while turns.inferences >= self._needed(turns):  # it grows by whole passes
-                    turns.extra_s += turns.fastest_s
-                heapq.heappush(self._queue, (turns.inferences / self._needed(turns), index))
+            model = self._models[index]
+            least_s = model.fastest_s * (model.examples if model.work_varies else 1)
+            if now_s + least_s < self._deadline_s:
+                model.extended_to_s = model.worked_s + patience_s / _PATIENCE_WINDOWS / len(waiting)
+                self._enqueue(index)
         quiet.known |= not self._queue
 
 

@@ -1,13 +1,14 @@
-"""What is known of one kind of microcontroller. By itself, what holds for any of them."""
+"""What opjoule knows of a kind of microcontroller. Each kind's own file subclasses it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-from opjoule.bench.parts import Finding
-from opjoule.runtimes.assess import FaultyLayer
+from opjoule.bench.faults import Finding
+from opjoule.common.notices import Notice
+from opjoule.graph.profile import LoadedModel
 
 
 class Chip:
-    """Each method takes the facts of the board's handshake."""
+    """What holds for any microcontroller. Each method takes the facts of its handshake."""
 
     silence_advice = ""
     clock_advice = "Build the firmware for that clock, or correct frequency_hz."
@@ -20,6 +21,6 @@ class Chip:
     def checks(self, facts: Mapping[str, str]) -> Iterable[Finding]:
         return ()
 
-    def faulty_layers(self, facts: Mapping[str, str], model: bytes) -> Sequence[FaultyLayer]:
-        """Those that the board's kernels are known to get wrong."""
-        return ()
+    def kernel_faults(self, facts: Mapping[str, str], model: LoadedModel) -> list[Notice]:
+        """The layers that the chip's own kernels are known to get wrong."""
+        return []

@@ -1,12 +1,31 @@
-"""An ESP32-S3 that runs firmware/esp32s3: its advice, and its kernels' known faults."""
+"""An ESP32-S3 that runs firmware/esp32s3: what that offers a model, its advice and its faults."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
-from opjoule.bench.parts import Finding
+from opjoule.bench.faults import Finding
 from opjoule.bench.targets.chip import Chip
-from opjoule.runtimes.assess import FaultyLayer, Kernels, assess
-from opjoule.runtimes.esp32s3 import STACK_BYTES
+from opjoule.common.notices import Notice
+from opjoule.graph.profile import LoadedModel
+from opjoule.runtimes.fits import Runtime, faults
 
+# The largest free block, as an image from ESP-IDF 5.3.5 reported it in an emulator. With 6.0.2 it
+# was 284 KiB.
+SRAM_BYTES = 276 * 1024
+SRAM_WITHOUT_PSRAM_BYTES = 268 * 1024
+PSRAM_BYTES = 8 * 2**20 - 4096  # of an R8 module, less the heap's own records
+FLASH_BYTES = 6 * 2**20  # of 8 MB, after the 2 MB that the firmware's own partitions take
+STACK_BYTES = 16384  # as in sdkconfig.defaults
+# As in firmware/runner/operators.h.
+OPERATORS = (
+    "ABS ADD ARG_MAX ARG_MIN ASSIGN_VARIABLE AVERAGE_POOL_2D BATCH_MATMUL BATCH_TO_SPACE_ND "
+    "BROADCAST_TO CALL_ONCE CAST CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEPTH_TO_SPACE "
+    "DEQUANTIZE DIV ELU EXP EXPAND_DIMS FILL FULLY_CONNECTED GATHER HARD_SWISH L2_NORMALIZATION "
+    "LEAKY_RELU LOG LOGISTIC LOG_SOFTMAX MAXIMUM MAX_POOL_2D MEAN MINIMUM MIRROR_PAD MUL NEG PACK "
+    "PAD PADV2 PRELU QUANTIZE READ_VARIABLE REDUCE_MAX RELU RELU6 RESHAPE RESIZE_BILINEAR "
+    "RESIZE_NEAREST_NEIGHBOR RSQRT SHAPE SLICE SOFTMAX SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT "
+    "SPLIT_V SQRT SQUARE SQUARED_DIFFERENCE SQUEEZE STRIDED_SLICE SUB SUM SVDF TANH TRANSPOSE "
+    "TRANSPOSE_CONV UNIDIRECTIONAL_SEQUENCE_LSTM UNPACK VAR_HANDLE"
+)
 _REBUILD = "Delete sdkconfig, then build and flash again"
 
 
@@ -34,6 +53,8 @@ class Esp32s3(Chip):
             text = f"CONFIG_NN_SKIP_NUDGE is on, so outputs will differ. {_REBUILD}."
             yield Finding("warn", "kernels", text)
 
-    def faulty_layers(self, facts: Mapping[str, str], model: bytes) -> Sequence[FaultyLayer]:
-        kernels: Kernels = "esp-nn-ansi" if facts["kernels"] == "esp-nn-ansi" else "esp-nn"
-        return assess(model, kernels, int(facts.get("stack_bytes", STACK_BYTES))).faults
+    def kernel_faults(self, facts: Mapping[str, str], model: LoadedModel) -> list[Notice]:
+        kernels: Runtime = "esp-nn-ansi" if facts["kernels"] == "esp-nn-ansi" else "esp-nn"
+        stack_bytes = int(facts.get("stack_bytes", STACK_BYTES))
+        found = faults(model, kernels, patched="stack_bytes" in facts, stack_bytes=stack_bytes)
+        return [fault for fault in found if fault.fields["library"] != "tflm"]

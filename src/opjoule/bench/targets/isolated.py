@@ -6,15 +6,19 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any, Literal, Protocol
 
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.inputs import Array
-from opjoule.bench.targets.base import Deployment, Window
-from opjoule.bench.targets.bursts import Interleaving, Quiet, Timing, Turns
-from opjoule.common.worker import Cores, Worker, WorkerDied
+from opjoule.bench.interfaces import Deployment, Window
+from opjoule.bench.settings import Host
+from opjoule.bench.targets.bursts import Bursts, Interleaving, QuietDetector, Timing
+from opjoule.common.worker import Worker, WorkerDied
 
+_PACKAGES = {"litert": "ai-edge-litert", "tflm": "tflite-micro"}
+_ORACLE_TIMEOUT_S = 300.0
 _ADVANCE_S = 1.0  # the worker answers this often, which shows that it has not hung
 
 
@@ -55,12 +59,12 @@ def stderr_sent_to(file: IO[bytes]) -> Iterator[None]:
         os.close(shown)
 
 
-class _Shelf:
+class _LoadedModels:
     """What the worker serves: the model that was loaded last, and those held for steady timing."""
 
     def __init__(self, runner: Callable[[], Runner]) -> None:
-        self._new_runner, self._quiet = runner, Quiet()
-        self._held: dict[str, tuple[Runner, Turns]] = {}
+        self._new_runner, self._quiet = runner, QuietDetector()
+        self._held: dict[str, tuple[Runner, Bursts]] = {}
         self._banks: dict[str, Sequence[Array]] = {}
         self.release()
 
@@ -74,30 +78,34 @@ class _Shelf:
     def infer(self, inferences: int, examples: int) -> Window:
         return self._runner.infer(inferences, examples)
 
-    def hold(self, name: str, path: Path, bank: str, inputs: Sequence[Array] | None) -> Deployment:
+    def hold(
+        self, name: str, path: Path, bank: str, inputs: Sequence[Array] | None, work_varies: bool
+    ) -> Deployment:
         if inputs is not None:
             self._banks[bank] = inputs
         deployment = self.load(path, self._banks[bank])
         examples = deployment.examples
-        first_s = self.infer(1, 1).duration_s  # some models load, and fail only when invoked
-        self._held[name] = self._runner, Turns(self._runner.loop(examples), examples, first_s)
+        count = examples if work_varies else 1  # some models load, and fail only when invoked
+        first_s = self.infer(count, count).duration_s / count
+        bursts = Bursts(self._runner.loop(examples), examples, first_s, work_varies)
+        self._held[name] = self._runner, bursts
         return deployment
 
     def start(self, names: Sequence[str], window_s: float, least: int, threads: int) -> None:
         self._held = {name: self._held[name] for name in names}
-        turns = [turns for _, turns in self._held.values()]
-        self._interleaving = Interleaving(turns, window_s, least, threads, self._quiet)
+        models = [bursts for _, bursts in self._held.values()]
+        self._interleaving = Interleaving(models, window_s, least, threads, self._quiet)
 
     def advance(self) -> float:
         try:
             return self._interleaving.advance(_ADVANCE_S)
         except (RuntimeError, ValueError, MemoryError):
-            for runner, turns in self._held.values():
-                runner.infer(turns.examples, turns.examples)  # fails again, in the user's words
+            for runner, bursts in self._held.values():
+                runner.infer(bursts.examples, bursts.examples)  # fails again, in the user's words
             raise
 
     def timings(self) -> list[Timing]:
-        return [turns.timing(self._quiet) for _, turns in self._held.values()]
+        return [bursts.timing(self._quiet) for _, bursts in self._held.values()]
 
     def release(self) -> None:
         self._held, self._banks = {}, {}
@@ -105,18 +113,22 @@ class _Shelf:
 
 
 class IsolatedTarget:
+    """A `Target` that runs `runner` in a worker: for the rig of `host`, or else as an oracle."""
+
     machine: str | None = None
 
     def __init__(
         self,
         runner: Callable[[], Runner],
         runtime: Literal["litert", "tflm"],
-        software: Mapping[str, str],
-        core: Cores,
-        timeout_s: float,
+        host: Host | None = None,
     ) -> None:
-        self.runtime, self.software = runtime, software
-        self._worker = Worker(partial(_Shelf, runner), core, timeout_s)
+        self.runtime = runtime
+        self.software: Mapping[str, str] = {_PACKAGES[runtime]: version(_PACKAGES[runtime])}
+        cores, timeout_s = None, _ORACLE_TIMEOUT_S
+        if host:
+            cores, timeout_s = host.inference_cores(), host.rig.timeout_s + 3 * host.rig.window_s
+        self._worker = Worker(partial(_LoadedModels, runner), cores, timeout_s)
         # What the worker has.
         self._banks: set[str] = set()
         self._held: set[str] = set()
@@ -138,12 +150,12 @@ class IsolatedTarget:
         return window
 
     def hold(
-        self, name: str, path: Path, bank: str, inputs: Callable[[], Sequence[Array]]
+        self, name: str, path: Path, bank: str, inputs: Callable[[], Sequence[Array]], work_varies: bool
     ) -> Deployment:
         """Load a model and keep it until `release` or a crash. Models share a `bank` by its key."""
         unsent = None if bank in self._banks else inputs()
         self._banks.add(bank)
-        deployment: Deployment = self._call("hold", name, path, bank, unsent)
+        deployment: Deployment = self._call("hold", name, path, bank, unsent, work_varies)
         self._held.add(name)
         return deployment
 

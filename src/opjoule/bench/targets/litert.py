@@ -1,4 +1,4 @@
-"""LiteRT with XNNPACK."""
+"""LiteRT on this computer, with XNNPACK."""
 
 import os
 import textwrap
@@ -7,26 +7,49 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.inputs import Array
-from opjoule.bench.targets.base import Deployment, Window
-from opjoule.bench.targets.isolated import stderr_sent_to, timed
+from opjoule.bench.interfaces import Deployment, Target, Window
+from opjoule.bench.settings import Host, TargetSettings
+from opjoule.bench.targets.isolated import IsolatedTarget, stderr_sent_to, timed
+
+if TYPE_CHECKING:  # reading a rig's settings must not load the runtime
+    from ai_edge_litert.interpreter import Interpreter
 
 _REASON_CHARACTERS = 240  # LiteRT repeats a complaint for every tensor
 
 
-def load_interpreter(path: Path) -> Interpreter:
+class LiteRtSettings(TargetSettings):
+    interleaves = True
+
+    def open(self, host: Host) -> Target:
+        return IsolatedTarget(partial(LiteRtRunner, host.rig.threads), "litert", host)
+
+
+def litert_oracle() -> Target:
+    """LiteRT's reference kernels, from which TFLite Micro's differ only in rounding."""
+    return IsolatedTarget(partial(LiteRtRunner, reference_kernels=True), "litert")
+
+
+def load_interpreter(path: Path) -> "Interpreter":
     """An allocated interpreter, set up as it is measured, without LiteRT's log lines."""
     with Path(os.devnull).open("wb") as hidden, stderr_sent_to(hidden):
         return _allocate(path)
 
 
-def _allocate(path: Path, inputs: Sequence[Array] = (), threads: int = 1) -> Interpreter:
-    interpreter = Interpreter(os.fsencode(path), num_threads=threads)  # XNNPACK is the default
+def _allocate(
+    path: Path, inputs: Sequence[Array] = (), threads: int = 1, reference_kernels: bool = False
+) -> "Interpreter":
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    kernels = OpResolverType.BUILTIN_REF if reference_kernels else OpResolverType.AUTO
+    interpreter = Interpreter(
+        os.fsencode(path), num_threads=threads, experimental_op_resolver_type=kernels
+    )
     for tensor, bank in zip(interpreter.get_input_details(), inputs, strict=False):
         if tuple(tensor["shape"]) != bank.shape[1:]:
             interpreter.resize_tensor_input(tensor["index"], bank.shape[1:])
@@ -43,45 +66,52 @@ def _reporting_refusals() -> Iterator[None]:
         raise NotDeployed("operator" if "custom op" in words else "runtime", words) from None
 
 
-def _delegated_share(interpreter: Interpreter) -> float:
-    """Of the first subgraph's nodes. LiteRT lists those that XNNPACK replaced, and then its own.
+def _delegated_share(interpreter: "Interpreter", path: Path) -> float | None:
+    """The share of the first subgraph's nodes that XNNPACK took, or None if nothing shows it.
 
-    It has no other way to say so than this method, which it calls experimental.
+    LiteRT gives no buffer to a tensor between two such nodes. So a node that XNNPACK took without
+    a neighbour goes unseen, and a graph whose sizes are found as it runs has no buffers yet.
     """
-    listed = interpreter._get_ops_details()
-    nodes = [node for node in listed if node["op_name"] != "DELEGATE"]
-    writers = {tensor: node for node in nodes for tensor in node["outputs"].tolist()}
-    taken = set()
-    for delegate in listed[len(nodes) :]:
-        given, wanted = set(delegate["inputs"].tolist()), delegate["outputs"].tolist()
-        while wanted:
-            node = writers.get(tensor := wanted.pop())
-            if node and tensor not in given and node["index"] not in taken:
-                taken.add(node["index"])
-                wanted += node["inputs"].tolist()
-    return len(taken) / max(len(nodes), 1)
+    from ai_edge_litert.schema_py_generated import Model
+
+    def lacks_buffer(tensor: int) -> bool:
+        try:
+            interpreter.tensor(tensor)()
+        except ValueError:
+            return True
+        return False
+
+    graph = Model.GetRootAs(path.read_bytes()).Subgraphs(0)
+    nodes = [graph.Operators(index) for index in range(graph.OperatorsLength())]
+    outputs = [output["index"] for output in interpreter.get_output_details()]
+    if len(nodes) < 2 or any(map(lacks_buffer, outputs)):
+        return None
+    written = [{*map(node.Outputs, range(node.OutputsLength()))} for node in nodes]
+    read = [{*map(node.Inputs, range(node.InputsLength()))} for node in nodes]
+    inner = set(filter(lacks_buffer, set().union(*written)))
+    return sum(bool(inner & (a | b)) for a, b in zip(read, written, strict=True)) / len(nodes)
 
 
 class LiteRtRunner:
-    def __init__(self, threads: int = 1) -> None:
-        self._threads = threads
+    def __init__(self, threads: int = 1, reference_kernels: bool = False) -> None:
+        self._threads, self._reference_kernels = threads, reference_kernels
 
     @_reporting_refusals()
     def load(self, path: Path, inputs: Sequence[Array]) -> Deployment:
-        self._interpreter = interpreter = _allocate(path, inputs, self._threads)
+        interpreter = _allocate(path, inputs, self._threads, self._reference_kernels)
+        self._interpreter = interpreter
         self._tensors = [tensor["index"] for tensor in interpreter.get_input_details()]
         count = len(inputs[0]) if inputs else 1
         # Indexing with an ellipsis keeps a scalar input an array.
         self._examples = [[bank[row, ...] for bank in inputs] for row in range(count)]
         self._copy_all()  # the first pass pays for page faults
-        share = _delegated_share(interpreter)
         return Deployment(
             examples=count,
             copy_s=timed(self._copy_all).duration_s / count,
             controls={
                 "runtime": "litert",
-                "delegate": "xnnpack" if share else "none",
-                "delegated_share": share,
+                "delegate": "xnnpack",
+                "delegated_share": _delegated_share(interpreter, path),
                 "threads": self._threads,
             },
         )

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from opjoule.bench.faults import Fault
+from opjoule.bench.faults import Fault, Validity
 from opjoule.bench.inputs import Array
-from opjoule.bench.meters.base import Samples
-from opjoule.bench.settings import RigSettings, Validity
-from opjoule.bench.targets.base import Window
-from opjoule.bench.validity import idle_faults, sample_faults
+from opjoule.bench.interfaces import Samples, Window
+from opjoule.bench.settings import RigSettings
+from opjoule.campaign.validity import idle_faults, sample_faults
 from opjoule.common.errors import OpjouleError
 from opjoule.records.traces import Columns, as_stored
 from opjoule.traces.integration import mean_power_w, powers
@@ -20,7 +19,7 @@ from opjoule.traces.trace import Edges, Trace
 
 @dataclass
 class Recording:
-    """Times count from the first sample, which only opens the trace."""
+    """A trial's samples and what follows from them. Times count from the first sample."""
 
     columns: Columns
     faults: list[Fault]

@@ -1,4 +1,4 @@
-"""What a campaign measures: a condition is one .tflite file with its inputs."""
+"""What a campaign measures: a workload is one .tflite file with its inputs."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -17,11 +17,18 @@ from opjoule.graph.profile import Profile, profile_file
 from opjoule.records.freeze import RUNTIMES, Freeze, artifact_name
 from opjoule.records.identity import shapes_cell
 
+# Operators that do more or less work by the values that they are given.
+_VALUE_DEPENDENT = {
+    *("IF", "WHILE", "STABLEHLO_WHILE", "STABLEHLO_CASE", "STABLEHLO_SORT", "WHERE", "UNIQUE"),
+    *("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5", "TOPK_V2", "HASHTABLE_FIND"),
+}
 _ANOTHER = "Make the freeze again, or ask for another copy."
 
 
 @dataclass(frozen=True)
-class Condition:
+class Workload:
+    """Its fields and `shapes` are the columns of models.csv, but for its profile and arrays."""
+
     model: str
     family: str
     architecture: str
@@ -55,9 +62,18 @@ class Condition:
 
     @property
     def bank_key(self) -> str:
-        """Equal for conditions whose converted examples are the same."""
+        """Equal for workloads whose converted examples are the same."""
         ports = [(p.shape, p.dtype, p.scale, p.zero_point) for p in self.profile.inputs]
         return repr((self.bank_sha256, ports))
+
+    @property
+    def work_varies(self) -> bool:
+        """Whether one example may cost more than another. Hybrid kernels skip rows of zeros."""
+        profile = self.profile
+        unseen = profile.uncounted_ops or not profile.shapes_certain
+        return bool(
+            profile.operator_names & _VALUE_DEPENDENT or unseen or profile.precision == "hybrid"
+        )
 
     def check_unchanged(self) -> None:
         if not self.path.is_file() or sha256_file(self.path) != self.sha256:
@@ -67,7 +83,7 @@ class Condition:
             )
 
 
-def frozen_conditions(freeze: Freeze, precisions: Sequence[str]) -> list[Condition]:
+def frozen_workloads(freeze: Freeze, precisions: Sequence[str]) -> list[Workload]:
     """Banks and references are prepared here, once, so that no later change can reach a trial."""
     freeze.verify()
     hashes = freeze.manifest.sha256
@@ -83,7 +99,7 @@ def frozen_conditions(freeze: Freeze, precisions: Sequence[str]) -> list[Conditi
     def converted(bank: str, dtype: str, scale: float | None, zero_point: int | None) -> Array:
         return convert_inputs(load(bank), dtype, scale, zero_point)
 
-    conditions = []
+    workloads = []
     for artifact in freeze.manifest.artifacts:
         if artifact.precision not in precisions:
             continue
@@ -96,8 +112,8 @@ def frozen_conditions(freeze: Freeze, precisions: Sequence[str]) -> list[Conditi
         port = profile.inputs[0]
         bank = converted(artifact.bank, port.dtype, port.scale, port.zero_point)
         references = {runtime: artifact.reference(runtime) for runtime in RUNTIMES}
-        conditions.append(
-            Condition(
+        workloads.append(
+            Workload(
                 **artifact.model_dump(exclude={"inputs"}),
                 sha256=hashes[artifact.file],
                 bank_sha256=hashes[artifact.bank],
@@ -106,28 +122,28 @@ def frozen_conditions(freeze: Freeze, precisions: Sequence[str]) -> list[Conditi
                 references={key: load(name) for key, name in references.items() if name in hashes},
             )
         )
-    return conditions
+    return workloads
 
 
-def calibration_conditions(folder: Path, precisions: Sequence[str], seed: int) -> list[Condition]:
+def calibration_workloads(folder: Path, precisions: Sequence[str], seed: int) -> list[Workload]:
     """The cost predictor's graphs, written to `folder`."""
     return [
-        unfrozen_condition(graph.model, graph.family, "calibration", profile_file(graph.path), seed)
+        file_workload(graph.model, graph.family, "calibration", profile_file(graph.path), seed)
         for graph in write_calibration_graphs(folder)
         if graph.precision in precisions
     ]
 
 
-def unfrozen_condition(
+def file_workload(
     model: str,
     family: str,
     role: str,
     profile: Profile,
     seed: int,
     bank: tuple[str, Sequence[Array]] | None = None,
-) -> Condition:
+) -> Workload:
     """A file outside any freeze. `bank` is a hash and its examples; without it they are seeded."""
-    return Condition(
+    return Workload(
         model=model,
         family=family,
         architecture=family,

@@ -1,4 +1,4 @@
-"""A current monitor's registers behind smbus2's interface, and the INA226 as the first such chip.
+"""The registers of each current monitor, behind smbus2's interface.
 
 No simulated chip shares a constant with its driver, so that a slip in one shows against the other.
 """
@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
-from opjoule.bench.clock import Clock
+from opjoule.bench.interfaces import Clock
 from opjoule.bench.settings import SimSettings
 
 Sense = Callable[[Sequence[float], float], tuple[float, float]]  # as Circuit.sense
@@ -29,7 +29,7 @@ def clipped(steps: float, lowest: int, highest: int) -> int:
     return max(lowest, min(round(steps), highest))
 
 
-class Timing(NamedTuple):
+class Conversion(NamedTuple):
     """A result is the mean of some rounds. Each watches the shunt, and then converts the rest."""
 
     rounds: int
@@ -81,7 +81,7 @@ class SimulatedChip(ABC):
                 self._restart()
 
     @abstractmethod
-    def _timing(self) -> Timing:
+    def _conversion(self) -> Conversion:
         """The typical times that the registers ask for."""
 
     @abstractmethod
@@ -106,7 +106,7 @@ class SimulatedChip(ABC):
             self.registers[self.ready[0]] |= self.ready[1]
 
     def _restart(self) -> None:
-        timing, stretch = self._timing(), self._sim.conversion_stretch
+        timing, stretch = self._conversion(), self._sim.conversion_stretch
         self._shunt_s, round_s = (
             timing.shunt_s * stretch,
             (timing.shunt_s + timing.rest_s) * stretch,
@@ -136,11 +136,11 @@ class SimulatedIna226(SimulatedChip):
     ready = 6, 0x8
     other_ids: ClassVar[Words] = {0xFF: 0x2270}
 
-    def _timing(self) -> Timing:
+    def _conversion(self) -> Conversion:
         config = self.registers[0]
         times_s = (140e-6, 204e-6, 332e-6, 588e-6, 1100e-6, 2116e-6, 4156e-6, 8244e-6)
         rounds = (1, 4, 16, 64, 128, 256, 512, 1024)[config >> 9 & 7]
-        return Timing(rounds, times_s[config >> 3 & 7], times_s[config >> 6 & 7], config & 7 == 7)
+        return Conversion(rounds, times_s[config >> 3 & 7], times_s[config >> 6 & 7], config & 7 == 7)
 
     def _store(self, shunt_v: float, bus_v: float) -> None:
         registers = self.registers
@@ -151,3 +151,112 @@ class SimulatedIna226(SimulatedChip):
         registers[1], registers[2] = shunt & 0xFFFF, bus
         registers[3], registers[4] = power & 0xFFFF, current & 0xFFFF
         registers[6] = registers[6] & ~0x4 | 0x4 * overflow
+
+
+class SimulatedIna260(SimulatedIna226):
+    """An INA226's timing and flags, with no calibration."""
+
+    after_reset: ClassVar[Words] = {
+        0: 0x6127,
+        1: 0,
+        2: 0,
+        3: 0,
+        6: 0,
+        7: 0,
+        0xFE: 0x5449,
+        0xFF: 0x2270,
+    }
+    writable_bits: ClassVar[Words] = {0: 0x0FFF, 6: 0xFC03, 7: 0xFFFF}
+    other_ids = SimulatedChip.other_ids
+
+    def _store(self, shunt_v: float, bus_v: float) -> None:
+        registers = self.registers
+        current = clipped(shunt_v / 0.002 / 1.25e-3, -32768, 32767)
+        bus = clipped(bus_v / 1.25e-3, 0, 32767)
+        power = abs(current) * bus // 6400  # in steps of 10 mW
+        registers[1], registers[2], registers[3] = current & 0xFFFF, bus, min(power, 0xFFFF)
+        registers[6] = registers[6] & ~0x4 | 0x4 * (power > 41943)
+
+
+_SINGLE_S = (84e-6, 148e-6, 276e-6, 532e-6)  # of 9 to 12 bits
+_AVERAGED_S = (532e-6, 1.06e-3, 2.13e-3, 4.26e-3, 8.51e-3, 17.02e-3, 34.05e-3, 68.10e-3)
+
+
+class SimulatedIna219(SimulatedChip):
+    """An INA219 has no ID, and its flags stand in the bus register."""
+
+    after_reset = dict.fromkeys(range(6), 0) | {0: 0x399F}
+    writable_bits: ClassVar[Words] = {0: 0x3FFF, 5: 0xFFFE}
+    ready = 2, 0x2
+
+    def _conversion(self) -> Conversion:
+        config = self.registers[0]
+        shunt_s, bus_s = (
+            _AVERAGED_S[code & 7] if code & 8 else _SINGLE_S[code & 3]
+            for code in (config >> 3, config >> 7)
+        )
+        return Conversion(1, shunt_s, bus_s, config & 7 == 7)
+
+    def _clears_ready(self, register: int) -> bool:
+        return register == 3
+
+    def _store(self, shunt_v: float, bus_v: float) -> None:
+        registers, config = self.registers, self.registers[0]
+        reach = 4000 << (config >> 11 & 3)
+        shunt = clipped(shunt_v / 10e-6, -reach, reach)
+        bus = clipped(bus_v / 4e-3, 0, 8000 if config & 0x2000 else 4000)
+        current = int(shunt * registers[5] / 4096)
+        power = abs(current) * bus // 5000
+        overflow = not -32768 <= current <= 32767 or power > 0xFFFF
+        registers[1], registers[2] = shunt & 0xFFFF, bus << 3 | overflow
+        registers[3], registers[4] = power & 0xFFFF, current & 0xFFFF
+
+
+_TIMES_S = (50e-6, 84e-6, 150e-6, 280e-6, 540e-6, 1052e-6, 2074e-6, 4120e-6)
+_HIGHEST = 2**19 - 1
+
+
+class SimulatedIna228(SimulatedChip):
+    """An INA228, without its temperature, energy, charge and limits."""
+
+    after_reset = dict.fromkeys(range(9), 0) | {
+        0x01: 0xFB68,
+        0x02: 0x1000,
+        0x0B: 0x0001,
+        0x3E: 0x5449,
+        0x3F: 0x2281,
+    }
+    writable_bits: ClassVar[Words] = {0x0: 0x3FF0, 0x1: 0xFFFF, 0x2: 0x7FFF, 0xB: 0xF000}
+    lengths = dict.fromkeys([4, 5, 7, 8], 3)
+    ready = 0xB, 0x2
+    timing_register = 1
+
+    def _conversion(self) -> Conversion:
+        config = self.registers[1]
+        bus_s, shunt_s, heat_s = (_TIMES_S[config >> shift & 7] for shift in (9, 6, 3))
+        rounds, mode = (1, 4, 16, 64, 128, 256, 512, 1024)[config & 7], config >> 12
+        return Conversion(rounds, shunt_s, bus_s + heat_s * (mode == 0xF), mode in (0xB, 0xF))
+
+    def _clears_ready(self, register: int) -> bool:
+        return register == 0xB and bool(self.registers[0xB] & 0x8000)
+
+    def _store(self, shunt_v: float, bus_v: float) -> None:
+        registers = self.registers
+        step_v = 78.125e-9 if registers[0] & 0x10 else 312.5e-9
+        shunt = clipped(shunt_v / step_v, -_HIGHEST - 1, _HIGHEST)
+        bus = clipped(bus_v / 195.3125e-6, 0, _HIGHEST)
+        current = int(shunt * 4096 / registers[2]) if registers[2] else 0
+        power = abs(current) * bus // 16384
+        overflow = not -_HIGHEST - 1 <= current <= _HIGHEST or power > 0xFFFFFF
+        registers[4], registers[5] = shunt << 4 & 0xFFFFFF, bus << 4
+        registers[7], registers[8] = current << 4 & 0xFFFFFF, power & 0xFFFFFF
+        registers[0xB] = registers[0xB] & ~0x200 | 0x200 * overflow
+
+
+# By the driver's name for the chip.
+CHIPS: dict[str, type[SimulatedChip]] = {
+    "INA226": SimulatedIna226,
+    "INA260": SimulatedIna260,
+    "INA219": SimulatedIna219,
+    "INA228": SimulatedIna228,
+}

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from opjoule.bench.board import HISTORY_SHIFT, THROTTLING, UNDER_VOLTAGE, BoardState, board_class
-from opjoule.bench.faults import Fault
+from opjoule.bench.faults import Fault, Validity
 from opjoule.bench.inputs import Array
-from opjoule.bench.meters.base import Samples
-from opjoule.bench.parts import Finding
-from opjoule.bench.settings import RigSettings, Validity
+from opjoule.bench.interfaces import Board, BoardState, Samples
+from opjoule.bench.settings import RigSettings
 
 _FEW_SAMPLES = 8  # so few may all be equal on a sound meter that counts whole watts
 _LIVE_V = 0.5  # below any processor's supply
@@ -33,57 +31,20 @@ def output_faults(found: Array, reference: Array, runtime: str, rules: Validity)
         )
 
 
-def throttle_bits(states: Sequence[BoardState]) -> int | None:
-    """What was on at any reading, or has happened since the first. Older history says nothing."""
-    words = [state.throttle_word for state in states if state.throttle_word is not None]
-    bits = UNDER_VOLTAGE * any(state.voltage_alarm for state in states)
-    for word in words:
-        bits |= word | (word & ~words[0]) >> HISTORY_SHIFT
-    return bits & (UNDER_VOLTAGE | THROTTLING) if words else None
-
-
-def throttled(states: Sequence[BoardState]) -> bool | None:
-    """None if the board does not say, or if history that was already set could hide a spell."""
-    if (bits := throttle_bits(states)) is None:
-        return None
-    hidden = (states[0].throttle_word or 0) >> HISTORY_SHIFT & (UNDER_VOLTAGE | THROTTLING)
-    return True if bits else None if hidden else False
-
-
 def board_faults(
-    states: Sequence[BoardState], rig: RigSettings, rules: Validity
+    board: Board, states: Sequence[BoardState], rig: RigSettings, rules: Validity
 ) -> Iterator[Fault]:
-    bits = throttle_bits(states) or 0
-    if bits & UNDER_VOLTAGE:
-        yield Fault("under_voltage", "The board saw under-voltage. Use shorter, thicker leads.")
+    yield from board.faults(states)
     hottest_c = max((s.temperature_c for s in states if s.temperature_c is not None), default=None)
-    if bits & THROTTLING:
-        yield Fault("throttling", "The board throttled its clock. Cool it, and check its supply.")
-    elif hottest_c is not None and hottest_c >= rules.temperature_limit_c(rig):
+    if hottest_c is not None and hottest_c >= board.temperature_limit_c(rules):
         yield Fault(
             "throttling",
             f"The processor reached {hottest_c:.0f} °C. Cool it. If it is built to run this hot, "
             "as laptops are, start a new campaign with `--set max_temperature_c=100`, or give the "
             "rig that setting in params.yaml.",
         )
-    yield from board_class(rig).faults(states)
     for state in states:
-        if rig.governor and state.governor != rig.governor:
-            yield Fault("clock_off_target", f"The governor changed to {state.governor}.")
-        yield from frequency_faults(state.frequency_hz, rig, rules)
-
-
-def frequency_faults(found_hz: float | None, rig: RigSettings, rules: Validity) -> Iterator[Fault]:
-    wanted_hz = rig.frequency_hz
-    if (
-        wanted_hz
-        and found_hz is not None
-        and abs(found_hz / wanted_hz - 1) > rules.frequency_tolerance
-    ):
-        yield Fault(
-            "clock_off_target",
-            f"The CPU ran at {found_hz / 1e6:.0f} MHz, not {wanted_hz / 1e6:.0f}.",
-        )
+        yield from rules.frequency_faults(state.frequency_hz, rig.frequency_hz)
 
 
 def clock_faults(durations_s: dict[str, float], slack_s: float, rules: Validity) -> Iterator[Fault]:
@@ -110,9 +71,9 @@ def sample_faults(
             yield Fault(
                 "saturation",
                 f"The current reached {peak_a:.3g} A, and the meter's range ends at "
-                f"{samples.full_scale_a:.3g} A.{' Fit a smaller shunt.' * _has_shunt(rig)}",
+                f"{samples.full_scale_a:.3g} A.{' Fit a smaller shunt.' * bool(_shunt_ohm(rig))}",
             )
-    yield from wiring_faults(samples, _BYPASSED_SHARE * _least_idle_a(rig))
+    yield from wiring_faults(samples, _BYPASSED_SHARE * (rig.min_idle_a or 0))
     if rig.min_voltage_v and samples.voltage_v is not None:
         lowest_v = samples.voltage_v.min()
         if lowest_v < rig.min_voltage_v:
@@ -140,7 +101,7 @@ def wiring_faults(samples: Samples, least_a: float = 0.0) -> Iterator[Fault]:
         yield Fault("swapped_leads", f"The meter reads {power_w:.3g} W. {advice}")
 
 
-def idle_current_findings(idle: Samples, rig: RigSettings) -> Iterator[Finding]:
+def shunt_faults(idle: Samples, rig: RigSettings) -> Iterator[Fault]:
     """A wrong `shunt_ohm` scales every energy, and shows only as an unlikely idle current."""
     if idle.current_a is None:
         return
@@ -154,19 +115,14 @@ def idle_current_findings(idle: Samples, rig: RigSettings) -> Iterator[Finding]:
     else:
         return
     advice = "Does all of the board's current, and no other, pass the meter?"
-    if _has_shunt(rig):
+    if shunt_ohm := _shunt_ohm(rig):
         advice = (
-            f"Is the shunt {rig.shunt_ohm:g} Ω? Set shunt_ohm to its marking: R002 is 0.002 Ω, "
+            f"Is the shunt {shunt_ohm:g} Ω? Set shunt_ohm to its marking: R002 is 0.002 Ω, "
             "R010 is 0.01 Ω, and R100 is 0.1 Ω."
         )
-    text = f"{idle_a:.3g} A is {amount}. {advice} If the current is real, {limit}."
-    yield Finding("warn" if _least_idle_a(rig) <= idle_a <= most_a else "fail", "shunt", text)
-
-
-def shunt_faults(idle: Samples, rig: RigSettings) -> Iterator[Fault]:
-    for level, _, text in idle_current_findings(idle, rig):
-        if level == "fail":
-            yield Fault("wrong_shunt", text)
+    yield Fault(
+        "wrong_shunt", f"{idle_a:.3g} A is {amount}. {advice} If the current is real, {limit}."
+    )
 
 
 def idle_faults(before_w: float, after_w: float, net_w: float, rules: Validity) -> Iterator[Fault]:
@@ -179,13 +135,9 @@ def idle_faults(before_w: float, after_w: float, net_w: float, rules: Validity) 
         )
 
 
-def _least_idle_a(rig: RigSettings) -> float:
-    """A computer cannot idle below its range. A microcontroller can, by sleeping."""
-    return 0.0 if rig.board == "none" else rig.min_idle_a or 0.0
-
-
-def _has_shunt(rig: RigSettings) -> bool:
-    return hasattr(rig.meter_settings, "shunt_ohm")
+def _shunt_ohm(rig: RigSettings) -> float | None:
+    """That of a meter whose shunt the user chooses."""
+    return getattr(rig.meter, "shunt_ohm", None)
 
 
 def _gaps(time_s: Array, period_s: float, rules: Validity) -> Iterator[Fault]:

@@ -1,0 +1,245 @@
+"""The way in: run a campaign on a rig, or resume one."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from opjoule.bench.faults import Validity
+from opjoule.bench.instruments import Instruments, reserved
+from opjoule.bench.interfaces import Meter, Target
+from opjoule.bench.settings import RigSettings
+from opjoule.bench.sim.instruments import SimulatedInstruments
+from opjoule.bench.sim.simulation import SimulatedModel, Simulation
+from opjoule.campaign.doctor import require_ready
+from opjoule.campaign.layers import layer_workloads
+from opjoule.campaign.plan import Plan, campaign_among, campaign_at, make_plan, neighbours, placed_after
+from opjoule.campaign.run import RESUME, Run
+from opjoule.campaign.selection import Selection, extendable, named, select
+from opjoule.campaign.trial import TrialRunner
+from opjoule.campaign.workloads import Workload, calibration_workloads, frozen_workloads
+from opjoule.common.errors import OpjouleError
+from opjoule.common.tables import write_table
+from opjoule.records.campaign import MANIFEST, Campaign, Manifest, open_campaign, row_name, some
+from opjoule.records.freeze import Freeze, Pair
+from opjoule.records.identity import differences
+from opjoule.records.lock import writing_campaign
+from opjoule.records.register import Register, write_manifest
+from opjoule.records.tables import COLUMNS
+
+logger = logging.getLogger(__name__)
+
+_NOTES = ("boundary", "supply", "cooling", "attached")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to measure, on which rig, and where to keep it."""
+
+    rig: RigSettings
+    folder: Path  # in which the campaign gets a folder of its own, unless `in_place`
+    seed: int  # of the seeded examples, of a simulation, and of the first order
+    in_place: bool = False
+
+    freeze: Freeze | None = None
+    # Without a freeze, which has its own:
+    workloads: Sequence[Workload] = ()
+    rules: Validity = field(default_factory=Validity)
+
+    only: Sequence[str] = ()  # models, families or tasks, "<model>.<precision>", or "pairs"
+    per_op: bool = False  # also measure each layer of those alone
+    top_up: bool = False  # leave out what the earlier campaigns have measured in full
+    earlier: Sequence[Campaign] = ()  # of any rig; those of this one count
+    bridge: int = 3  # models that a part shares with the earlier campaigns, to show drift
+
+    order_seed: int | None = None  # without it, the trials take an order that the rig has not had:
+    random_order: bool = False  # a random one, or else the next after `seed`
+    git_commit: str | None = None
+
+    # Objects in place of the rig's parts of kind `own`. They stay the caller's to close.
+    meter: Meter | None = None
+    target: Target | None = None
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return self.freeze.manifest.pairs if self.freeze else []
+
+
+def run_campaign(request: Request) -> Campaign:
+    """Finish the campaign that has the same plan, or a new one.
+
+    A top-up with nothing to measure returns the latest earlier campaign.
+    """
+    rig, freeze = request.rig, request.freeze
+    rules = frozen_rules(freeze) if freeze else request.rules
+    with (
+        reserved(rig, request.folder),
+        tempfile.TemporaryDirectory(prefix="opjoule-") as scratch,
+        open_rig(rig, request.seed, request.meter, request.target) as instruments,
+    ):
+        instruments.board.check_model()
+        workloads = _workloads(request, Path(scratch))
+        chosen, extends, bridge = _selection(request, workloads, instruments)
+        if not chosen:
+            return extends[-1]
+        plan = make_plan(
+            *(instruments, rules, chosen, freeze, request.seed),
+            order_seed=request.order_seed,
+            git_commit=request.git_commit,
+            partial=len(chosen) < len(workloads),
+            extends=[each.id for each in extends],
+            bridge=bridge,
+        )
+        return open_campaign(_carry_out(plan, request, instruments))
+
+
+def open_rig(
+    rig: RigSettings, seed: int, meter: Meter | None = None, target: Target | None = None
+) -> Instruments:
+    """The rig's parts, real or simulated, to be used in a `with` block."""
+    if rig.simulated:
+        return SimulatedInstruments(rig, seed, meter, target)
+    return Instruments(rig, meter, target)
+
+
+def frozen_rules(freeze: Freeze) -> Validity:
+    return Validity.parse(freeze.manifest.validity, "the freeze's validity thresholds")
+
+
+def _workloads(request: Request, scratch: Path) -> list[Workload]:
+    """All that the request could measure, before any part of it is selected."""
+    rig, freeze, seed = request.rig, request.freeze, request.seed
+    workloads = frozen_workloads(freeze, rig.precisions) if freeze else [*request.workloads]
+    graphs = calibration_workloads(scratch, rig.precisions, seed) if rig.calibration else []
+    if not (workloads or graphs):
+        raise OpjouleError(f"Rig {rig.name} has nothing to measure. Check `precisions`.")
+    if request.per_op:
+        wanted = named(workloads + graphs, request.only, request.pairs)
+        models = [each for each in wanted if each.role != "calibration"]
+        workloads += layer_workloads(models, scratch / "layers", seed)
+    return workloads + graphs
+
+
+def _selection(request: Request, workloads: list[Workload], instruments: Instruments) -> Selection:
+    rig, own = request.rig, []
+    if request.only or request.top_up:
+        own = extendable(request.earlier, rig.name, instruments.identity())
+    chosen, extends, bridge = selection = select(
+        *(named(workloads, request.only, request.pairs), workloads, own, request.pairs),
+        top_up_to=rig.repetitions if request.top_up else None,
+        bridge_size=request.bridge,
+    )
+    if not chosen:
+        logger.info("Rig %s lacks nothing: earlier campaigns hold all these trials.", rig.name)
+    elif extends:
+        folders = some([str(each.folder) for each in extends])
+        logger.info("This campaign adds to %s. Analyse them together.", folders)
+    elif request.top_up and request.earlier:
+        logger.info("No earlier campaign has these files on this same rig, so all are measured.")
+    if bridge:
+        logger.info("Measuring %s again, to show drift between the campaigns.", some(bridge))
+    return selection
+
+
+def _carry_out(plan: Plan, request: Request, instruments: Instruments) -> Path:
+    """Find the plan's campaign or begin it, finish it, and return its folder."""
+    place, manifest, workloads = request.folder, plan.manifest, plan.workloads
+    if earlier := (campaign_at if request.in_place else campaign_among)(place, plan):
+        folder, workloads = earlier.folder, _in_first_families(workloads, earlier)
+        if _complete(earlier):
+            return folder
+        _say_new_notes(earlier.manifest, manifest)
+    else:
+        folder = place if request.in_place else place / manifest.id
+        others = [*neighbours(place, in_place=request.in_place), *request.earlier]
+        manifest = placed_after(others, manifest, request.random_order)
+    require_ready(instruments)
+    _explain_calibration(workloads)
+    with instruments.board.tuned():
+        try:
+            with writing_campaign(folder):
+                # Another command may have written here since the plan was made.
+                if not (folder / MANIFEST).exists():
+                    write_manifest(folder, manifest)
+                elif not earlier:
+                    raise OpjouleError(
+                        f"Another command has just measured into {folder}. Name a new folder."
+                    )
+                elif _complete(open_campaign(folder)):
+                    return folder
+                register = Register(folder, *_static_tables(workloads))
+                if isinstance(instruments, SimulatedInstruments):
+                    write_table(_planted(instruments.simulation, workloads), folder / "truth.csv")
+                runner = TrialRunner(instruments, plan.rules)
+                Run(runner, register, folder, {each.name: each for each in workloads}).finish()
+        except OSError as error:
+            raise OpjouleError(
+                f"The campaign in {folder} stopped: {error}. If the disk is full, make room. "
+                + RESUME
+            ) from error
+    return folder
+
+
+def _complete(campaign: Campaign) -> bool:
+    if complete := campaign.finished and not campaign.damage:
+        logger.info("%s is already finished.", campaign.folder)
+    return complete
+
+
+def _say_new_notes(then: Manifest, now: Manifest) -> None:
+    notes = [{key: each.rig_settings.get(key) for key in _NOTES} for each in (then, now)]
+    if changes := "; ".join(differences(*notes)):
+        logger.warning("the campaign goes on, and keeps its first notes (%s).", changes)
+
+
+def _in_first_families(workloads: Sequence[Workload], campaign: Campaign) -> list[Workload]:
+    """Like a note, `--family` restarts nothing, and one campaign gives a model one family."""
+    first = {}
+    with suppress(OpjouleError):  # a damaged table is written anew
+        first = {row_name(row): row for row in campaign.models.to_dict("records")}
+    kept = [
+        replace(each, family=row["family"], architecture=row["architecture"])
+        if (row := first.get(each.name))
+        else each
+        for each in workloads
+    ]
+    if changes := differences(*({c.name: c.family for c in each} for each in (kept, workloads))):
+        logger.warning("the campaign keeps its first families (%s).", some(changes))
+    return kept
+
+
+def _explain_calibration(workloads: Sequence[Workload]) -> None:
+    graphs = sum(each.role == "calibration" for each in workloads)
+    if 0 < graphs < len(workloads):
+        logger.info(
+            f"{graphs} of the {len(workloads)} files are calibration graphs: small untrained "
+            "networks from which `opjoule predict` learns this rig's costs. To leave them out, use "
+            "--no-calibration, or `calibration_graphs: false` in params.yaml."
+        )
+
+
+def _planted(simulation: Simulation, workloads: Sequence[Workload]) -> pd.DataFrame:
+    rows = []
+    for each in workloads:
+        model = SimulatedModel(each.name, each.profile, each.precision, each.references.get("tflm"))
+        cost = simulation.plant(model)
+        rows.append({"model": each.model, "precision": each.precision} | cost._asdict())
+    return pd.DataFrame(rows)
+
+
+def _static_tables(workloads: Sequence[Workload]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    models = [
+        {column: getattr(each, column) for column in COLUMNS["models"]} | each.profile.predictors()
+        for each in workloads
+    ]
+    operators = [
+        {"model": each.model, "precision": each.precision} | row
+        for each in workloads
+        for row in each.profile.operator_rows()
+    ]
+    counts = dict.fromkeys(("layer_step", "layer_inputs"), "Int64")
+    return pd.DataFrame(models).astype(counts), pd.DataFrame(operators)
