@@ -2,10 +2,48 @@
 
 from opjoule.bench.boards.linux import LinuxBoard, LinuxSettings
 from opjoule.bench.faults import Fault, Finding, NotDeployed, Validity
-from opjoule.bench.interfaces import Board, BoardState, Deployment, Limits, Meter, Samples, Target, Window
+from opjoule.bench.interfaces import (
+    Board,
+    BoardState,
+    Deployment,
+    Limits,
+    Meter,
+    Samples,
+    Target,
+    Window,
+)
 from opjoule.bench.meters.i2c import I2cSettings, Registers
 from opjoule.bench.meters.logger import Log, LoggedMeter, PolledSettings, Sensor
 from opjoule.bench.settings import BoardSettings, Host, MeterSettings, RigSettings, TargetSettings
 from opjoule.common.settings import Note, Physical, Protocol
 
-__all__ = ['Board', 'BoardSettings', 'BoardState', 'Deployment', 'Fault', 'Finding', 'Host', 'I2cSettings', 'Limits', 'LinuxBoard', 'LinuxSettings', 'Log', 'LoggedMeter', 'Meter', 'MeterSettings', 'NotDeployed', 'Note', 'Physical', 'PolledSettings', 'Protocol', 'Registers', 'RigSettings', 'Samples', 'Sensor', 'Target', 'TargetSettings', 'Validity', 'Window']
+__all__ = [
+    "Board",
+    "BoardSettings",
+    "BoardState",
+    "Deployment",
+    "Fault",
+    "Finding",
+    "Host",
+    "I2cSettings",
+    "Limits",
+    "LinuxBoard",
+    "LinuxSettings",
+    "Log",
+    "LoggedMeter",
+    "Meter",
+    "MeterSettings",
+    "NotDeployed",
+    "Note",
+    "Physical",
+    "PolledSettings",
+    "Protocol",
+    "Registers",
+    "RigSettings",
+    "Samples",
+    "Sensor",
+    "Target",
+    "TargetSettings",
+    "Validity",
+    "Window",
+]

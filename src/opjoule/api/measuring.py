@@ -20,12 +20,13 @@ from opjoule.campaign.doctor import examine
 from opjoule.campaign.measure import Request, open_rig, run_campaign
 from opjoule.campaign.own_files import own_workloads
 from opjoule.campaign.plan import neighbours
+from opjoule.campaign.workloads import Workload
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import write_bytes
 from opjoule.graph.file import ModelFile
 from opjoule.records.campaign import Campaign
 from opjoule.records.freeze import Freeze, open_freeze
-from opjoule.study.campaigns import git_commit
+from opjoule.study.campaigns import git_commit, local_folder
 from opjoule.study.layout import Study
 from opjoule.study.params import read_params, study_rig, study_seed
 
@@ -103,14 +104,15 @@ def measure(
                 f"{rig} runs TFLite Micro, which cannot resize a model. Leave out --shape, or "
                 "convert the model again at that shape."
             )
-        workloads, unread = [], 0
+        workloads: list[Workload] = []
+        unread = 0
         if files:
             paths = [_on_disk(file, Path(scratch), number) for number, file in enumerate(files, 1)]
             examples = [_path("inputs", each) for each in _listed(inputs)]
             workloads, unread = own_workloads(
                 paths, examples, study_seed(study), files[0].shapes, _listed(families), resizable
             )
-        folder = _path("out", out) if out else (study or Study(Path())).local_campaigns
+        folder = _path("out", out) if out else local_folder(study or Study(Path()))
         names = _listed(only)
         request = Request(
             rig=chosen,

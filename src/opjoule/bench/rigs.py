@@ -128,10 +128,6 @@ def departures(rig: RigSettings) -> dict[str, Any]:
     return _differences(rig.flat(), usual | resolve_rig(rig.base).flat() | {"name": rig.name})
 
 
-def unavailable(rig: RigSettings) -> str | None:  # MOVED to rig.target.unavailable()
-    return rig.target.unavailable()
-
-
 def merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     """One layer of settings over another. Groups such as `sim` are merged key by key."""
     merged = dict(under)

@@ -10,8 +10,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from opjoule.bench.faults import Count
-from opjoule.bench.faults import Validity  # noqa: F401  # MOVED
+from opjoule.bench.faults import (
+    Count,
+    Validity,  # noqa: F401  # MOVED
+)
 from opjoule.bench.interfaces import Board, Clock, Limits, Meter, Target
 from opjoule.bench.system import System
 from opjoule.common.errors import OpjouleError

@@ -52,9 +52,10 @@ def _check_window(rig: RigSettings, meter: Meter) -> None:
     """A window that the user chose is their own risk. The default one must be long enough."""
     if (samples := rig.window_s / meter.period_s) >= _LEAST_SAMPLES:
         return
+    enough_s = math.ceil(_LEAST_SAMPLES * meter.period_s)
     text = (
         f"{rig.window_s:g} s window holds only {samples:.0f} of this meter's samples, so its edges "
-        f"can cost over 1% of the energy. Use --window {math.ceil(_LEAST_SAMPLES * meter.period_s)}."
+        f"can cost over 1% of the energy. Use --window {enough_s}."
     )
     if "window_s" not in rig.model_fields_set:
         raise OpjouleError(f"The default {text}")

@@ -15,7 +15,7 @@ from opjoule.campaign.workloads import Workload, file_workload
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_json
 from opjoule.common.text import printable
-from opjoule.graph.profile import profile_file
+from opjoule.graph.profile import load_model, profile_file
 from opjoule.graph.tflite.builder import Network
 from opjoule.graph.tflite.cut import cut_layers
 from opjoule.records.campaign import LAYER
@@ -46,7 +46,7 @@ def layer_workloads(models: Sequence[Workload], folder: Path, seed: int) -> list
 def _layers(model: Workload, folder: Path) -> list[Workload]:
     example = [bank[0] for bank in model.inputs()]
     workloads = []
-    for layer in cut_layers(model.path, folder, model.profile.key().shapes, example):
+    for layer in cut_layers(load_model(model.profile.file), folder, example=example):
         if layer.path is None:
             logger.info(
                 "Step %d of %s (%s) is not measured alone: %s.",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -17,19 +18,28 @@ from opjoule.bench.sim.instruments import SimulatedInstruments
 from opjoule.bench.sim.simulation import SimulatedModel, Simulation
 from opjoule.campaign.doctor import require_ready
 from opjoule.campaign.layers import layer_workloads
-from opjoule.campaign.plan import Plan, campaign_among, campaign_at, make_plan, neighbours, placed_after
+from opjoule.campaign.plan import (
+    Plan,
+    campaign_among,
+    campaign_at,
+    make_plan,
+    neighbours,
+    placed_after,
+)
 from opjoule.campaign.run import RESUME, Run
 from opjoule.campaign.selection import Selection, extendable, named, select
 from opjoule.campaign.trial import TrialRunner
 from opjoule.campaign.workloads import Workload, calibration_workloads, frozen_workloads
 from opjoule.common.errors import OpjouleError
 from opjoule.common.tables import write_table
+from opjoule.graph.profile import Profile, load_model
 from opjoule.records.campaign import MANIFEST, Campaign, Manifest, open_campaign, row_name, some
 from opjoule.records.freeze import Freeze, Pair
 from opjoule.records.identity import differences
 from opjoule.records.lock import writing_campaign
 from opjoule.records.register import Register, write_manifest
 from opjoule.records.tables import COLUMNS
+from opjoule.runtimes.layers import layers_of
 
 logger = logging.getLogger(__name__)
 
@@ -171,7 +181,7 @@ def _carry_out(plan: Plan, request: Request, instruments: Instruments) -> Path:
                     )
                 elif _complete(open_campaign(folder)):
                     return folder
-                register = Register(folder, *_static_tables(workloads))
+                register = Register(folder, *_static_tables(workloads, instruments.target.runtime))
                 if isinstance(instruments, SimulatedInstruments):
                     write_table(_planted(instruments.simulation, workloads), folder / "truth.csv")
                 runner = TrialRunner(instruments, plan.rules)
@@ -231,7 +241,9 @@ def _planted(simulation: Simulation, workloads: Sequence[Workload]) -> pd.DataFr
     return pd.DataFrame(rows)
 
 
-def _static_tables(workloads: Sequence[Workload]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _static_tables(
+    workloads: Sequence[Workload], runtime: str
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     models = [
         {column: getattr(each, column) for column in COLUMNS["models"]} | each.profile.predictors()
         for each in workloads
@@ -239,7 +251,17 @@ def _static_tables(workloads: Sequence[Workload]) -> tuple[pd.DataFrame, pd.Data
     operators = [
         {"model": each.model, "precision": each.precision} | row
         for each in workloads
-        for row in each.profile.operator_rows()
+        for row in _operator_rows(each.profile, runtime)
     ]
     counts = dict.fromkeys(("layer_step", "layer_inputs"), "Int64")
     return pd.DataFrame(models).astype(counts), pd.DataFrame(operators)
+
+
+def _operator_rows(profile: Profile, runtime: str) -> list[dict[str, Any]]:
+    """On TFLite Micro also each layer's tensors and options, which decide its kernel."""
+    layers = layers_of(load_model(profile.file)) if runtime == "tflm" else []
+    described = {
+        layer.step: {key: layer.row()[key] for key in ("inputs", "outputs", "options")}
+        for layer in layers
+    }
+    return [row | described.get(row["step"], {}) for row in profile.operator_rows()]

@@ -62,7 +62,11 @@ def make_plan(
     names = [workload.name for workload in workloads] + [SHAM] * rig.metered
     if twice := [name for name, times in Counter(names).items() if times > 1]:
         raise OpjouleError(f"Two of the graphs to measure are named {twice[0]}. Rename your model.")
-    software = {"opjoule": __version__, "python": platform.python_version(), "numpy": version("numpy")}
+    software = {
+        "opjoule": __version__,
+        "python": platform.python_version(),
+        "numpy": version("numpy"),
+    }
     manifest = Manifest(
         id=f"{rig.name}-{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}",
         rig=rig.name,

@@ -37,7 +37,11 @@ class Run:
     """Enters each trial in the register, until the schedule is done or the rig is hopeless."""
 
     def __init__(
-        self, runner: TrialRunner, register: Register, folder: Path, workloads: Mapping[str, Workload]
+        self,
+        runner: TrialRunner,
+        register: Register,
+        folder: Path,
+        workloads: Mapping[str, Workload],
     ) -> None:
         self._runner, self._register, self._folder = runner, register, folder
         self._rig, self._workloads = runner.rig, workloads

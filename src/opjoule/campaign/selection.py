@@ -66,7 +66,9 @@ def select(
     if not measured:  # every model is new or was trained again, so nothing is added to
         return Selection(chosen, [], [])
     if top_up_to:
-        chosen = [each for each in chosen if valid[each.name] < top_up_to and each.name not in refused]
+        chosen = [
+            each for each in chosen if valid[each.name] < top_up_to and each.name not in refused
+        ]
         chosen += _partners(chosen, workloads, pairs)
     names = {each.name for each in chosen}
     others = [each for each in measured if each.name not in names]
@@ -111,7 +113,9 @@ def _partners(
 def _same_files(campaign: Campaign, workloads: Sequence[Workload]) -> set[str]:
     then = campaign.models[["model", "precision", "sha256", "bank_sha256"]].to_dict("records")
     hashes = {row_name(row): (row["sha256"], row["bank_sha256"]) for row in then}
-    same = {each.name for each in workloads if hashes.get(each.name) == (each.sha256, each.bank_sha256)}
+    same = {
+        each.name for each in workloads if hashes.get(each.name) == (each.sha256, each.bank_sha256)
+    }
     return same - resized_since(campaign, workloads)
 
 

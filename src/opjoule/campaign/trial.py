@@ -110,14 +110,16 @@ class TrialRunner:
         return trial.concluded()
 
     def steady_trials(self, group: Sequence[Workload]) -> list[Trial]:
-        """A trial of each. A model that fails, even by crashing the runtime, spoils only its own."""
+        """A trial of each. A model that fails, even by a crash, spoils only its own."""
         target, board, rig = self.instruments.target, self.instruments.board, self.rig
         assert isinstance(target, IsolatedTarget), "the rig's settings allow no other to be steady"
         target.release()
         trials = {workload.name: Trial() for workload in group}
         for each in group:
             try:
-                hold = partial(target.hold, each.name, each.path, each.bank_key, each.inputs, each.work_varies)
+                hold = partial(
+                    target.hold, each.name, each.path, each.bank_key, each.inputs, each.work_varies
+                )
                 self._deploy(trials[each.name], each, hold)
             except Fault as fault:
                 trials[each.name].faults.append(fault)
@@ -163,7 +165,9 @@ class TrialRunner:
     ) -> None:
         """The second state was read as the work ended. `frequency_hz` is the target's own word."""
         board, loaded = self.instruments.board, states[1]
-        here = self.rig.board.kind != "none" and not self.rig.simulated and hasattr(os, "getloadavg")
+        here = (
+            self.rig.board.kind != "none" and not self.rig.simulated and hasattr(os, "getloadavg")
+        )
         trial.row |= {
             "temperature_c": loaded.temperature_c,
             "frequency_hz": frequency_hz or loaded.frequency_hz,
@@ -177,9 +181,7 @@ class TrialRunner:
 
     def _measure(self, trial: Trial, workload: Workload) -> None:
         target, rig = self.instruments.target, self.rig
-        held = self._deploy(
-            trial, workload, lambda: target.load(workload.path, workload.inputs())
-        )
+        held = self._deploy(trial, workload, lambda: target.load(workload.path, workload.inputs()))
         if trial.faults:
             return
         fastest_s, name = self._fastest_s, workload.name

@@ -88,8 +88,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--calibration",
         action=argparse.BooleanOptionalAction,
-        help="measure the calibration graphs, small untrained networks from which `opjoule predict` "
-        "learns a rig's costs, also with no model (default: only for a freeze on host)",
+        help="measure the calibration graphs, small untrained networks from which `opjoule "
+        "predict` learns a rig's costs, also with no model (default: only for a freeze on host)",
     )
     add("--json", action="store_true", help="print a list with each model's results")
 

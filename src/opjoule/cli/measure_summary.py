@@ -2,13 +2,12 @@
 
 import math
 import shlex
-import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 from operator import itemgetter
 
-from opjoule.analysis.measured import Measured, is_complete, measured_models
+from opjoule.analysis.measured import Measured
 from opjoule.analysis.ranking import CONFIDENCE, Ranking, rank
 from opjoule.cli.profile import layer_names
 from opjoule.common.progress import say

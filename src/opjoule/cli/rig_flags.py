@@ -34,7 +34,8 @@ def add_rig_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help=f"change a rig setting, as in shunt_ohm=0.01; {page('rigs').replace('%', '%%')} lists them",
+        help="change a rig setting, as in shunt_ohm=0.01. They are listed in "
+        + page("rigs").replace("%", "%%"),
     )
 
 

@@ -14,7 +14,6 @@ import json
 from dataclasses import asdict
 
 from opjoule.cli.rig_flags import add_rig_arguments, flag_settings
-from opjoule.common.errors import OpjouleError
 
 FORMAT_VERSION = 1
 

@@ -4,16 +4,13 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from opjoule.bench.rigs import unavailable
-from opjoule.campaign.campaign import frozen_rules, measure_freeze
+from opjoule.campaign.measure import Request, frozen_rules, run_campaign
 from opjoule.campaign.plan import has_protocol
-from opjoule.campaign.sitting import Sitting
 from opjoule.common.files import read_json, write_bytes, write_json
 from opjoule.records.campaign import (
     TOP_UPS,
     Campaign,
     find_campaigns,
-    open_campaign,
     readable_campaigns,
 )
 from opjoule.records.freeze import open_freeze
@@ -36,7 +33,7 @@ def measure_rig(study: Study, params: Params, name: str) -> None:
     """
     rig = study_rig(study, name, {})
     output = study.stage_campaigns / name
-    if reason := unavailable(rig):
+    if reason := rig.target.unavailable():
         logger.warning("%s is left out of the study: %s", name, reason)
         retire(study, output)
         write_bytes(output / "left-out.txt", f"{reason}\n".encode())
@@ -53,10 +50,14 @@ def measure_rig(study: Study, params: Params, name: str) -> None:
     covers = {"freeze": freeze.id, "measured_by": [stamp.get("code"), stamp.get("libraries")]}
     top_up = bool(earlier) and alike and _may_top_up(output, earlier[0], covers)
     rig = as_before if top_up else rig
-    sitting = Sitting(top_up=top_up, earlier=earlier, order="next", git_commit=git_commit(study))
-    campaign = open_campaign(
-        measure_freeze(freeze, rig, local_folder(study), params.seed, sitting=sitting)
+    request = Request(
+        *(rig, local_folder(study), params.seed),
+        freeze=freeze,
+        top_up=top_up,
+        earlier=earlier,
+        git_commit=git_commit(study),
     )
+    campaign = run_campaign(request)
     kept = campaign.id in [each.id for each in earlier]
     if not (kept or campaign.manifest.extends):
         retire(study, output)

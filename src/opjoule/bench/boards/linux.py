@@ -89,7 +89,10 @@ class LinuxBoard(Board):
                 )
             wanted["scaling_governor"] = governor
         if rig.frequency_hz:
-            khz, top_khz = round(rig.frequency_hz / 1000), int(self._cpufreq_text("cpuinfo_max_freq"))
+            khz, top_khz = (
+                round(rig.frequency_hz / 1000),
+                int(self._cpufreq_text("cpuinfo_max_freq")),
+            )
             if khz > top_khz:
                 raise OpjouleError(
                     f"The CPU reaches {top_khz / 1e6:g} GHz, and the rig asks for {khz / 1e6:g}. "

@@ -244,7 +244,9 @@ def shunt_findings(
         yield Finding("ok", "shunt", f"{text}, and the range ends at {full_scale_a:.3g} A.")
 
 
-def _identify(chip: Registers, wanted: type[ChipSettings], known: Mapping[str, type[I2cSettings]]) -> None:
+def _identify(
+    chip: Registers, wanted: type[ChipSettings], known: Mapping[str, type[I2cSettings]]
+) -> None:
     """Refuse anything but the wanted chip, and say what is there instead."""
     where = f"I²C address {chip.address:#x}"
     try:

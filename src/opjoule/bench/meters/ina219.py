@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import PositiveFloat, model_validator
 
-from opjoule.bench.meters.i2c import I2cSettings, Registers
 from opjoule.bench.interfaces import Limits
+from opjoule.bench.meters.i2c import I2cSettings, Registers
 from opjoule.common.settings import Physical, Protocol
 
 _CONFIGURATION, _SHUNT, _BUS, _POWER, _CURRENT, _CALIBRATION = range(6)

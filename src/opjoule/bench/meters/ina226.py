@@ -1,15 +1,12 @@
 """The TI INA226 current and voltage monitor. Figures are from datasheet SBOS547."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Self
 
 from pydantic import PositiveFloat, model_validator
 
-from opjoule.bench.inputs import Array
-from opjoule.bench.meters.i2c import Bus, ChipSensor, ChipSettings, I2cSettings, Registers
 from opjoule.bench.interfaces import Limits
-from opjoule.bench.settings import RigSettings
-from opjoule.common.errors import OpjouleError
+from opjoule.bench.meters.i2c import ChipSettings, I2cSettings, Registers
 from opjoule.common.settings import Physical, Protocol
 
 CONFIGURATION, SHUNT, BUS, POWER, CURRENT, CALIBRATION, MASK_ENABLE = range(7)
@@ -94,5 +91,3 @@ class Ina226Chip(Ina226Converter):
 
 class Ina226Settings(Ina226Chip, I2cSettings):
     """An INA226 on one of this computer's buses."""
-
-

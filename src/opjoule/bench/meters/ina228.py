@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 from pydantic import PositiveFloat, model_validator
 
-from opjoule.bench.meters.i2c import I2cSettings, Registers
 from opjoule.bench.interfaces import Limits
+from opjoule.bench.meters.i2c import I2cSettings, Registers
 from opjoule.common.settings import Physical, Protocol
 
 _CONFIGURATION, _CONVERTER, _SHUNT, _BUS, _FLAGS, _MANUFACTURER = 0x0, 0x1, 0x4, 0x5, 0xB, 0x3E

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from opjoule.bench.interfaces import Limits
 from opjoule.bench.meters.i2c import CONFIGURATION, I2cSettings, Registers
 from opjoule.bench.meters.ina226 import INA260_DEVICE, MANUFACTURER, Ina226Converter
-from opjoule.bench.interfaces import Limits
 
 _ALERT_LIMIT = 7
 

@@ -12,8 +12,8 @@ from typing import Annotated, TypeVar
 import numpy as np
 from pydantic import Field
 
-from opjoule.bench.interfaces import Meter, Samples
 from opjoule.bench.inputs import Array
+from opjoule.bench.interfaces import Meter, Samples
 from opjoule.bench.link import messages
 from opjoule.bench.link.connection import Connection, Refusal
 from opjoule.bench.link.messages import NANO_BAUD, SAMPLE, STREAMED, Kind

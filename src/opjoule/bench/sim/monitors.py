@@ -140,7 +140,9 @@ class SimulatedIna226(SimulatedChip):
         config = self.registers[0]
         times_s = (140e-6, 204e-6, 332e-6, 588e-6, 1100e-6, 2116e-6, 4156e-6, 8244e-6)
         rounds = (1, 4, 16, 64, 128, 256, 512, 1024)[config >> 9 & 7]
-        return Conversion(rounds, times_s[config >> 3 & 7], times_s[config >> 6 & 7], config & 7 == 7)
+        return Conversion(
+            rounds, times_s[config >> 3 & 7], times_s[config >> 6 & 7], config & 7 == 7
+        )
 
     def _store(self, shunt_v: float, bus_v: float) -> None:
         registers = self.registers

@@ -150,7 +150,12 @@ class IsolatedTarget:
         return window
 
     def hold(
-        self, name: str, path: Path, bank: str, inputs: Callable[[], Sequence[Array]], work_varies: bool
+        self,
+        name: str,
+        path: Path,
+        bank: str,
+        inputs: Callable[[], Sequence[Array]],
+        work_varies: bool,
     ) -> Deployment:
         """Load a model and keep it until `release` or a crash. Models share a `bank` by its key."""
         unsent = None if bank in self._banks else inputs()
