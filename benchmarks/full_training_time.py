@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from opjoule.datasets.tasks import TASKS
-from opjoule.models.adam import FusedAdam
-from opjoule.models.network import build_network
-from opjoule.models.settings import Recipe
+from opjoule.models.training.network import build_network
+from opjoule.models.training.recipe import Recipe
 from opjoule.study.corpus import members
 from opjoule.study.layout import Study
 from opjoule.study.params import load_params
@@ -38,7 +37,7 @@ def _step_s(recipe: Recipe) -> float:
     inputs = np.random.default_rng(0).normal(size=(size, *task.input_shape)).astype(np.float32)
     targets = np.arange(size) % task.classes if task.classes else inputs
     network = build_network(recipe)
-    network.compile(FusedAdam(), "sparse_categorical_crossentropy" if task.classes else "mse")
+    network.compile("adam", "sparse_categorical_crossentropy" if task.classes else "mse")
     network.train_on_batch(inputs, targets)  # traces the graph
     start_s = time.process_time()
     for _ in range(TIMED_STEPS):

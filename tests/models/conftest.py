@@ -1,9 +1,9 @@
 import pytest
-from opjoule.models.settings import Recipe, TrainSettings
 
 from opjoule.datasets.acquire import acquire
 from opjoule.datasets.prepare import prepare
 from opjoule.datasets.settings import DataSettings
+from opjoule.models.training.recipe import FamilyCode, Recipe, TrainSettings
 from tests.conftest import ROOT
 
 
@@ -18,10 +18,11 @@ def splits(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def recipe():
-    def make(architecture="std_conv", width=4, task="cifar10", seed=1):
+    def make(architecture="std_conv", width=4, task="cifar10", seed=1, source=None):
         path = ROOT / f"src/opjoule/models/families/{architecture}.py"
         settings = TrainSettings(epochs=3, batch_size=30)
         name = f"{architecture}_{width}"
-        return Recipe(name, task, width, path.name, path.read_text(), seed, 1, settings)
+        code = FamilyCode(path.name, {path.name: source.encode() if source else path.read_bytes()})
+        return Recipe(name, task, width, code, seed, 1, settings)
 
     return make

@@ -3,18 +3,18 @@
 import keras
 import numpy as np
 import pytest
-from opjoule.models.network import build_network
-from opjoule.models.settings import ConvertSettings
-from opjoule.study.checks import Validation, require_shapes, validate_artifact
-from opjoule.study.export import SCORES, Export
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import read_json, write_json
 from opjoule.datasets.banks import write_bank
-from opjoule.datasets.definition import Examples
-from opjoule.datasets.splits import load_split, write_split
+from opjoule.datasets.splits import Examples, load_split, write_split
 from opjoule.graph.profile import profile_file
+from opjoule.models.export import SCORES, Export
+from opjoule.models.training.network import build_network
+from opjoule.models.validation import Validation, require_shapes, validate_artifact
 from opjoule.records.freeze import Artifact
+
+pytestmark = pytest.mark.slow
 
 EXTRAS = ["fp16", "hybrid", "int16"]
 
@@ -38,14 +38,19 @@ def nearest_mean(splits):
 
 def test_extra_precisions_are_what_they_say_and_leave_the_others_alone(splits, tmp_path):
     nearest_mean(splits).save(file := tmp_path / "mine.keras")
-    Export(splits, tmp_path, ConvertSettings(), "unit").keras(file, seed=1, threads=1)
+    Export(splits, tmp_path, scaling="unit").keras(file, seed=1, threads=1)
     before = (tmp_path / "int8.tflite").stat()
-    Export(splits, tmp_path, ConvertSettings(extra_precisions=EXTRAS), "unit").keras(file, 1, 1)
+    Export(splits, tmp_path, ["fp32", "int8", *EXTRAS], scaling="unit").keras(file, 1, 1)
     assert (tmp_path / "int8.tflite").stat().st_ino == before.st_ino
 
     scores = read_json(tmp_path / SCORES)["scores"]
     assert scores.keys() == {"checkpoint", "fp32", "int8", *EXTRAS}
     assert all(score["accuracy"] > 0.9 for score in scores.values()), scores
+    contents = {path: path.stat().st_ino for path in tmp_path.glob("*.tflite")}
+    Export(splits, tmp_path, scaling="raw", scoring_key="another").keras(file, 1, 1)
+    assert read_json(tmp_path / SCORES)["scores"]["int8"] != scores["int8"]
+    assert contents == {path: path.stat().st_ino for path in tmp_path.glob("*.tflite")}
+
     write_bank("cifar10", splits, 1, bank := tmp_path / "bank.npy", "unit")
     names = dict.fromkeys(("model", "family", "architecture", "task"), "mine")
     for precision in EXTRAS:
@@ -68,7 +73,7 @@ def test_a_recurrent_network_of_any_length_with_one_named_score(tmp_path, ending
     state = keras.layers.SimpleRNN(1, recurrent_initializer="zeros", **ones)(inputs)
     network = keras.Model(inputs, {"yes": keras.layers.Dense(1, ending, **ones)(state)})
     network.save(file := tmp_path / "mine.keras")
-    Export(tmp_path, tmp_path, ConvertSettings()).keras(file, seed=1, threads=1)
+    Export(tmp_path, tmp_path).keras(file, seed=1, threads=1)
     assert [each["accuracy"] for each in read_json(tmp_path / SCORES)["scores"].values()] == [1] * 3
     profile = profile_file(tmp_path / "int8.tflite")
     require_shapes(profile, load_split(tmp_path, "fit").definition)
@@ -76,7 +81,7 @@ def test_a_recurrent_network_of_any_length_with_one_named_score(tmp_path, ending
 
 
 def test_a_keras_file_that_is_damaged_or_for_another_task_is_named(splits, tmp_path):
-    export, file = Export(splits, tmp_path, ConvertSettings()), tmp_path / "mine.keras"
+    export, file = Export(splits, tmp_path), tmp_path / "mine.keras"
     keras.Sequential([keras.Input((28, 28, 1)), keras.layers.Flatten()]).save(file)
     with pytest.raises(OpjouleError, match=r"mine\.keras takes inputs of shape \(28, 28, 1\)"):
         export.keras(file, seed=1, threads=1)

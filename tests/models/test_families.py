@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-from opjoule.models.network import build_network
-from opjoule.models.settings import ConvertSettings
+
+from opjoule.models.training.network import build_network
+
+pytestmark = pytest.mark.slow
 
 from opjoule.graph.profile import profile_file
 from opjoule.models.conversion import convert
@@ -19,7 +21,7 @@ def int8(recipe, tmp_path):
         network.set_weights([random.uniform(0.01, 0.1, w.shape) for w in network.get_weights()])
         inputs = random.normal(size=(2, *network.input_shape[1:])).astype(np.float32)
         path = tmp_path / f"{architecture}.tflite"
-        path.write_bytes(convert(network, inputs, ConvertSettings(**settings))["int8"])
+        path.write_bytes(convert(network, inputs, ["int8"], **settings)["int8"])
         return path
 
     return make

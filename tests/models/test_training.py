@@ -6,15 +6,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from opjoule.models.network import build_network
-from opjoule.models.settings import ConvertSettings
 from opjoule.study.export import SCORES, Export
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import read_json
 from opjoule.datasets.splits import load_split
-from opjoule.models import training as training_module
-from opjoule.models.checkpoint import Training, best_epoch
-from opjoule.models.training import train
+from opjoule.models.export import SCORES, Export
+from opjoule.models.training import loop
+from opjoule.models.training.checkpoint import Training, best_epoch
+from opjoule.models.training.loop import train
+from opjoule.models.training.network import build_network
+from opjoule.study.corpus import family_code
+from opjoule.study.layout import Study
+
+pytestmark = pytest.mark.slow
 
 
 def trained(recipe, splits, folder):
@@ -26,7 +31,7 @@ def trained(recipe, splits, folder):
 def results(recipe, splits, folder):
     """Those, and both artifacts'."""
     files = trained(recipe, splits, folder)
-    Export(splits, folder, ConvertSettings()).built(recipe, Training(folder).weights)
+    Export(splits, folder, calibration_examples=20).built(recipe, Training(folder).weights)
     return files | {path.name: path.read_bytes() for path in folder.glob("*.tflite")}
 
 
@@ -59,7 +64,7 @@ def build(inputs, width, classes):
 
 
 def test_an_interrupted_training_continues_to_the_same_bytes(recipe, splits, tmp_path, monkeypatch):
-    random = replace(recipe(), source=WITH_DROPOUT)
+    random = recipe(source=WITH_DROPOUT)
     expected = trained(random, splits, tmp_path / "at once")
     commit, commits = Training.commit, []
 
@@ -88,7 +93,7 @@ def test_a_network_without_a_softmax_learns_as_one_with_it_does(recipe, splits, 
     losses = []
     for ending in (None, "softmax"):
         source, folder = WITH_OR_WITHOUT_SOFTMAX.format(repr(ending)), tmp_path / str(ending)
-        train(replace(recipe(), source=source), splits, Training(folder))
+        train(recipe(source=source), splits, Training(folder))
         losses.append([epoch["validation_loss"] for epoch in Training(folder).history])
     assert losses[0] == pytest.approx(losses[1], rel=1e-4)
 
@@ -101,7 +106,7 @@ def test_the_checkpoint_is_the_best_epoch_and_not_the_last(recipe, splits, tmp_p
         outputs.append(np.asarray(network(inputs)))
         return {"validation_loss": 1.0, "validation_accuracy": next(accuracies)}
 
-    monkeypatch.setattr(training_module, "_validate", validate)
+    monkeypatch.setattr(loop, "_validate", validate)
     train(recipe(), splits, Training(tmp_path))
     network = build_network(recipe())
     network.load_weights(Training(tmp_path).weights)
@@ -124,4 +129,43 @@ def test_validation_loss_breaks_ties_and_ranks_an_autoencoder():
 )
 def test_a_faulty_family_file_is_named(recipe, source, message):
     with pytest.raises(OpjouleError, match=rf"std_conv\.py.*{message}"):
-        build_network(replace(recipe(), source=source))
+        build_network(recipe(source=source))
+
+
+HELPER = "from keras import layers\ndef head(x): return layers.Dense(10)(layers.Dense({})(x))"
+WITH_HELPER = """
+from keras import layers
+{}
+
+def build(inputs, width, classes):
+    return head(layers.Flatten()(inputs))
+"""
+
+
+def built_with(recipe, root, statement, helper, units):
+    for name, text in {"nets/a.py": WITH_HELPER.format(statement), helper: HELPER}.items():
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text(text.replace("{}", str(units)))
+    return build_network(replace(recipe(), code=family_code(Study(root), "nets/a.py")))
+
+
+@pytest.mark.parametrize(
+    ("statement", "helper"),
+    [
+        ("from helper import head", "nets/helper.py"),
+        ("from .helper import head", "nets/helper.py"),
+        ("from . import helper; head = helper.head", "nets/helper.py"),
+        ("from ..lib.helper import head", "lib/helper.py"),
+        ("from lib.helper import head", "lib/helper.py"),
+        ("from helper import head", "src/helper.py"),
+    ],
+)
+def test_a_family_runs_its_helper_as_it_is_now(recipe, tmp_path, statement, helper):
+    for units in (3, 4):
+        assert built_with(recipe, tmp_path, statement, helper, units).layers[-2].units == units
+
+
+def test_a_helper_that_no_key_covers_is_refused(recipe, tmp_path):
+    statement = f"import sys; sys.path.append({str(tmp_path / 'far')!r}); from helper import head"
+    with pytest.raises(OpjouleError, match=r"imports helper by changing sys\.path"):
+        built_with(recipe, tmp_path, statement, "far/helper.py", 3)

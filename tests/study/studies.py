@@ -1,12 +1,14 @@
 """A small study, driven through real Git and DVC as a user would."""
 
+import json
 import os
 import re
+import signal
 import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -24,7 +26,8 @@ SMALL = {
     "workers": 1,
     "convert.calibration_examples": 30,
     "measure": ["host"],
-    "scales.demo.rigs.host": {"repetitions": 2, "window_s": 0.01, "calibration": False},
+    "calibration_graphs": False,
+    "scales.demo.rigs.host": {"repetitions": 2, "window_s": 0.01},
     "scales.demo.rigs.sim-pi4": {"repetitions": 2},
 }
 ONE_MODEL = SMALL | {"families": {"std_conv": SMALL["families"]["std_conv"] | {"widths": [12]}}}
@@ -35,6 +38,7 @@ def environment():
     return {
         **{k: v for k, v in os.environ.items() if not k.startswith(("MLFLOW_", "AWS_", "DVC_"))},
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": str(ROOT / "src"),
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "AWS_EC2_METADATA_DISABLED": "true",
         "GIT_CONFIG_GLOBAL": os.devnull,
@@ -81,6 +85,10 @@ class Checkout:
                 stage["deps"] = [dep for dep in stage["deps"] if "reports/published" not in dep]
         yaml.dump(pipeline, self.root / "dvc.yaml")
 
+    def stale_stages(self):
+        self.run("dvc repro check")
+        return json.loads(self.run("dvc status --json")).keys() - {"check"}
+
     def hashes(self, *patterns):
         paths = [p for pattern in patterns for p in self.root.glob(pattern) if p.is_file()]
         assert paths, patterns
@@ -97,7 +105,8 @@ class Checkout:
 
 
 def stages_run(output):
-    return re.findall(r"Running stage '(.*)'", output)
+    """Less `check`, which always runs."""
+    return [name for name in re.findall(r"Running stage '(.*)'", output) if name != "check"]
 
 
 def documented(page, language):
@@ -110,3 +119,20 @@ def wait_for(condition, timeout_s=300):
     while not condition():
         assert time.monotonic() < deadline_s, "the wait timed out"
         time.sleep(0.02)
+
+
+def kill_when(study, command, condition):
+    process = study.start(command, start_new_session=True, stdout=subprocess.DEVNULL)
+    try:
+        wait_for(lambda: condition() or process.poll() is not None)
+        assert process.poll() is None, "it ended before it could be killed"
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_bytes(text.replace(old, new, 1).encode())

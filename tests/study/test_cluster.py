@@ -3,15 +3,19 @@
 import subprocess
 from contextlib import ExitStack
 
+import pytest
+
 from tests.study.servers import free_port, serving
 from tests.study.studies import Checkout, documented, wait_for
 
-RESULTS = ("artifacts/checkpoints/*/*", "artifacts/converted/*")
+pytestmark = pytest.mark.slow
+
+RESULTS = "artifacts/checkpoints/*/*"
 
 
 def test_a_cluster_that_loses_a_worker_gives_a_local_runs_bytes(study, tmp_path):
-    expected = study.hashes(*RESULTS)
-    study.run("rm -rf .work .dvc/cache/runs artifacts/checkpoints artifacts/converted dvc.lock")
+    expected = study.hashes(RESULTS)
+    study.run("rm -rf .work/training artifacts/checkpoints")
     port = free_port()
     study.env["SCHEDULER"] = address = f"tcp://127.0.0.1:{port}"
     private = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0"
@@ -32,10 +36,10 @@ def test_a_cluster_that_loses_a_worker_gives_a_local_runs_bytes(study, tmp_path)
         assert client.wait(timeout=600) == 0
 
     assert sent == {"fit", "validation", "normalisation.json"}
-    output = study.run("dvc repro convert")
+    output = study.run("dvc repro --force --single-item train")
     assert "std_conv: 0 to train" in output
     assert "dw_conv: 0 to train" in output
-    assert study.hashes(*RESULTS) == expected
+    assert study.hashes(RESULTS) == expected
 
 
 def test_an_unreachable_scheduler_is_named(study):

@@ -20,6 +20,8 @@ FILES = {
     "net.h5": b"\x89HDF",
     **dict.fromkeys(["zoo/a.fp32.tflite", "zoo/a.int8.tflite", "zoo/my net v1.5.keras"], b""),
     **dict.fromkeys(["zoo/._a.tflite", "zoo/README.md", "twice/a.keras", "twice/a.tflite"], b""),
+    **dict.fromkeys(["中文/小.fp32.tflite", "中文/大.int8.tflite"], b""),
+    **dict.fromkeys(["alike/a+b.fp32.tflite", "alike/a b.int8.tflite"], b""),
 }
 
 
@@ -65,6 +67,7 @@ def test_trained_files_are_named_and_paired(study_with):
     assert [model.name for model in models(*study_with(file="net.tflite"))] == ["f"]
     found = {model.name: len(model.files) for model in models(*study_with(file="zoo/"))}
     assert found == {"f_a": 2, "f_my_net_v1p5": 1}
+    assert {model.name for model in models(*study_with(file="中文"))} == {"f_小", "f_大"}
 
 
 @pytest.mark.parametrize(
@@ -76,6 +79,7 @@ def test_trained_files_are_named_and_paired(study_with):
         ({"file": "net.h5", "widths": [8]}, "not Python in UTF-8"),
         ({"file": "net.h5"}, "no .keras or .tflite file"),
         ({"file": "twice"}, "would both be the model f_a"),
+        ({"file": "alike"}, "would both be the model f_a_b"),
         ({"file": "broken.py", "widths": [8]}, "broken.py.*line 1"),
         ({}, "give the `widths`, `parameters` or `variants`"),
         ({"widths": [8], "inputs": "raw"}, "`inputs` is for trained files"),

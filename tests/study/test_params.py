@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import pytest
 
@@ -6,16 +7,16 @@ from opjoule.common.errors import OpjouleError
 from opjoule.datasets.tasks import TASKS
 from opjoule.study.corpus import members
 from opjoule.study.layout import Study
-from opjoule.study.params import load_params, study_rig, study_seed
+from opjoule.study.params import QualityCriteria, load_params, study_rig, study_seed
+from opjoule.study.quality import judge
 from tests.conftest import ROOT
-from tests.study.studies import FAMILIES, Checkout
+from tests.study.studies import Checkout
 
 CLEAN = (ROOT / "params.yaml").read_text()
 
 
 @pytest.fixture
 def folder(tmp_path):
-    (tmp_path / "src").symlink_to(ROOT / "src")
     (tmp_path / "params.yaml").write_text(CLEAN)
     return Checkout(tmp_path)
 
@@ -58,7 +59,7 @@ def test_stand_in_floors_are_halfway_between_chance_and_perfect():
         ({"waivers": {"resnet8": ""}}, "waivers.resnet8"),
         ({"convert.calibration_examples": 301}, "convert.calibration_examples"),
         (
-            {"families.a; rm": {"task": "vww", "file": f"{FAMILIES}/std_conv.py", "widths": [8]}},
+            {"families.a; rm": {"task": "vww", "file": "std_conv.py", "widths": [8]}},
             "families.a; rm",
         ),
     ],
@@ -101,7 +102,6 @@ def test_the_file_as_people_save_it(folder, text):
 
 def test_a_board_needs_no_familys_file(folder):
     folder.set_params({"families.mine": {"task": "vww", "file": "not-pulled.tflite"}})
-    (folder.root / "src").unlink()
     study = Study(folder.root)
     assert (study_rig(study, "host", {}).window_s, study_seed(study)) == (0.02, 2026)
 
@@ -110,3 +110,31 @@ def test_flags_win_over_params_which_win_over_the_preset(folder):
     folder.set_params({"scales.demo.rigs.lab": {"base": "pi4", "shunt_ohm": 0.01, "retries": 5}})
     rig = study_rig(Study(folder.root), "lab", {"retries": 1})
     assert (rig.governor, rig.shunt_ohm, rig.retries) == ("performance", 0.01, 1)
+
+
+@pytest.mark.parametrize(
+    ("accuracies", "passed"),
+    [
+        ((0.9, 0.9, 0.85), [True, True, True]),
+        ((0.9, 0.9, 0.84), [True, True, False]),
+        ((0.6, 0.61, 0.61), [False, True, True]),
+    ],
+)
+def test_the_floor_must_be_beaten_and_the_int8_loss_not_exceeded(accuracies, passed):
+    stages = ("checkpoint", "fp32", "int8")
+    scores = {stage: {"accuracy": value} for stage, value in zip(stages, accuracies, strict=True)}
+    criteria = QualityCriteria(floors={"cifar10": 0.6}, max_int8_loss=0.05)
+    assert [row["passed"] for row in judge(TASKS["cifar10"], scores, criteria)] == passed
+
+
+def test_an_older_file_gets_the_default_boards_and_calibration_graphs(folder):
+    shutil.copy(ROOT / "tests/fixtures/v1/params.yaml", folder.root)
+    study = Study(folder.root)
+    assert load_params(study).boards == ["esp32s3", "stm32l4r5-tflm", "pi4"]
+    assert study_rig(study, "host", {}).calibration
+
+
+def test_one_key_turns_calibration_graphs_off_where_a_rig_does_not_ask_for_them(folder):
+    folder.set_params({"calibration_graphs": False, "scales.demo.rigs.pi4": {"calibration": True}})
+    rigs = [study_rig(Study(folder.root), name, {}) for name in ("host", "pi4")]
+    assert [rig.calibration for rig in rigs] == [False, True]

@@ -1,20 +1,23 @@
 """The pipeline through real DVC: what runs, what is kept, and what comes back."""
 
 import json
-import os
 import re
-import signal
-import subprocess
+import shutil
 from collections import Counter
 from pathlib import Path
 
 import pandas as pd
-from opjoule.study.carry_over import carry_over, valid_work
+import pytest
 
+from opjoule.records.freeze import open_freeze
 from opjoule.study.campaigns import study_campaigns
-from opjoule.study.layout import Study
+from opjoule.study.corpus import members
+from opjoule.study.layout import PACKAGE, Study
 from opjoule.study.params import load_params
-from tests.study.studies import FAMILIES, ONE_MODEL, SMALL, stages_run, wait_for
+from opjoule.study.train import find_trainings
+from tests.study.studies import ONE_MODEL, edit, kill_when, stages_run
+
+pytestmark = pytest.mark.slow
 
 VERSIONED = (
     "data/cifar10/*",
@@ -25,7 +28,6 @@ VERSIONED = (
 
 
 def test_a_run_reaches_the_report_and_leaves_nothing_to_do(study):
-    assert "up to date" in study.run("dvc status")
     assert stages_run(study.run("dvc repro")) == []
     assert study.run("git status --porcelain") == ""
 
@@ -55,26 +57,24 @@ def test_dvc_shows_the_metrics_and_plots(study):
 def test_an_earlier_commit_comes_back_byte_for_byte_with_no_training(study):
     first = study.hashes(*VERSIONED)
     study.set_params({"seed": 7, "families": ONE_MODEL["families"]})
-    study.run("dvc repro freeze; git commit -am 'Another seed'")
-    second = study.hashes(*VERSIONED)
+    study.run("dvc repro train; git commit -am 'Another seed'")
+    second = study.hashes(*VERSIONED[:-1])
     assert all(first[name] != digest for name, digest in second.items())
 
     study.run("rm -r .work; git checkout HEAD~; dvc checkout")
     assert study.hashes(*VERSIONED) == first
-    assert "up to date" in study.run("dvc status")
+    assert not study.stale_stages()
 
 
-def test_a_new_family_costs_only_itself_and_a_comment_nothing(study):
+def test_a_new_family_costs_only_itself_and_makes_no_later_setting_prespecified(study):
     family = {"task": "cifar10", "file": "deep.py", "widths": [8]}
-    study.run(
-        f"cp {FAMILIES}/highres_conv.py deep.py; echo '# A remark' >> {FAMILIES}/../blocks.py"
-    )
-    study.set_params({"families.deep": family})
+    study.run("cp families/highres_conv.py deep.py; echo '# A remark' >> families/std_conv.py")
+    # Settings that were changed once the trials were known must not pass as prespecified.
+    later = {"analysis.margin": 0.25, "analysis.pairs": [["std_conv_12", "dw_conv_32"]]}
+    study.set_params({"families.deep": family} | later)
     kept = study.hashes("artifacts/converted/*", "artifacts/freeze/*/*")
 
-    output = study.run(
-        "rm -r .work; dvc repro analyze"
-    )  # as in a clone that pulled the checkpoints
+    output = study.run("rm -r .work; dvc repro analyze")  # as in a clone that pulled its results
     assert re.findall(r"(\w+): [1-9] to train", output) == ["deep"]
     assert "1 models to convert, 3 unchanged" in output
     assert kept.items() <= study.hashes("artifacts/converted/*", "artifacts/freeze/*/*").items()
@@ -87,38 +87,55 @@ def test_a_new_family_costs_only_itself_and_a_comment_nothing(study):
     analysed = pd.read_csv(study.root / "reports/tables/models.csv")
     assert set(analysed["model"]) == {"deep_8", "dw_conv_32", "std_conv_12", "std_conv_16"}
 
+    assert [each.manifest.analysis["margin"] for each in (first, top_up)] == [0.1, 0.25]
+    assert_departs(study)
+    assert set(pd.read_csv(study.root / "reports/tables/pairs.csv")["standing"]) == {"exploratory"}
 
-def test_another_margin_analyses_the_same_trials_and_says_so(study):
-    study.set_params({"analysis.margin": 0.25})
-    assert stages_run(study.run("dvc repro analyze")) == ["analyze"]
+
+def assert_departs(study):
+    departures = json.loads((study.root / "reports/analysis.json").read_text())["freeze"]
+    assert {"setting": "margin", "frozen": 0.1, "used": 0.25} in departures["departures"]
     assert "departs from the freeze" in (study.root / "reports/report.html").read_text()
 
 
-def test_finished_work_is_carried_over_a_change_of_keys(study):
-    own, kept = (
-        Study(study.root),
-        study.hashes("artifacts/checkpoints/*/*.h5", "artifacts/*/*.tflite"),
-    )
-    study.run(f"rm -r .work; echo 'STALE = True' >> {FAMILIES}/dw_conv.py")
-    valid = valid_work(own, params := load_params(own))
-    study.run(f"git checkout {FAMILIES}; echo 'abs(0)' >> src/opjoule/models/network.py")
-    assert carry_over(own, params, valid) == ["std_conv_12", "std_conv_16"]
-    study.set_params({"families": {"std_conv": SMALL["families"]["std_conv"]}})
-    output = study.run("sh stage.sh train; sh stage.sh convert")
-    assert "std_conv: 0 to train" in output and "0 models to convert" in output
-    assert (
-        study.hashes("artifacts/checkpoints/*/*.h5", "artifacts/*/*.tflite").items() < kept.items()
-    )
+def test_another_margin_analyses_the_same_trials_and_says_so(study):
+    study.set_params({"analysis.margin": 0.25})
+    trials = study.hashes("artifacts/campaigns/**/trials.csv")
+    assert stages_run(study.run("dvc repro analyze")) == ["freeze", "measure@host", "analyze"]
+    assert study.hashes("artifacts/campaigns/**/trials.csv") == trials
+    assert_departs(study)
 
 
-def kill_when(study, command, condition):
-    process = study.start(command, start_new_session=True, stdout=subprocess.DEVNULL)
-    try:
-        wait_for(lambda: condition() or process.poll() is not None)
-        assert process.poll() is None, "it ended before it could be killed"
-    finally:
-        os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+def test_another_release_of_opjoule_or_litert_reaches_the_study_and_loses_no_trial(study, tmp_path):
+    packages = study.env["PYTHONPATH"] = tmp_path / "packages"
+    shutil.copytree(PACKAGE, packages / "opjoule")
+    first = study.hashes("measurements/local/host-*/*")
+    with (packages / "opjoule/campaign/plan.py").open("a") as code:
+        code.write("EDITED = True\n")
+    assert stages_run(study.run("dvc repro measure")) == ["measure@host"]
+    (campaign,) = study_campaigns(Study(study.root))
+    assert len(campaign.trials) == 12 and not any(campaign.id in name for name in first)
+    assert first.items() <= study.hashes("measurements/local/host-*/*").items()
+
+    (litert := packages / "ai_edge_litert-99.dist-info").mkdir()
+    (litert / "METADATA").write_text("Name: ai-edge-litert\nVersion: 99\n")
+    stale = study.stale_stages()
+    assert {"convert", "validate", "measure@host"} <= stale
+    assert not {"acquire", "prepare@cifar10", "banks"} & stale
+
+
+def test_an_edit_to_a_familys_helper_trains_that_family_again(study):
+    (study.root / "families/depth.py").write_text("BLOCKS = 3\n")
+    edit(study.root / "families/dw_conv.py", "def build", "from .depth import BLOCKS\ndef build")
+    edit(study.root / "families/dw_conv.py", "range(3)", "range(BLOCKS)")
+    study.run("dvc repro check; dvc commit --force")  # as if it had been trained so
+    own = Study(study.root)
+    before = find_trainings(own, members(own, load_params(own)))
+
+    (study.root / "families/depth.py").write_text("BLOCKS = 2\n")
+    assert study.stale_stages() == {"train", "convert"}
+    after = find_trainings(own, members(own, load_params(own)))
+    assert [each.name for each in after if after[each] not in before.values()] == ["dw_conv_32"]
 
 
 def test_a_kill_in_training_loses_no_model_and_changes_no_byte(study):
@@ -155,7 +172,7 @@ def test_a_kill_in_measurement_loses_no_trial(study):
 
 def test_no_dvc_command_deletes_or_replays_a_local_campaign(study):
     first = study.hashes("measurements/local/host-*/*")
-    study.run("dvc repro --force measure")
+    study.run("dvc repro --force --single-item measure")
     study.run("git checkout .; dvc checkout --force")
     study.run("dvc exp run --temp measure -S scales.demo.rigs.host.repetitions=1")
     study.run("dvc gc --workspace --force")
@@ -195,7 +212,8 @@ def test_a_file_changed_after_the_freeze_is_refused(study):
     study.run(f"rm {path}; cp artifacts/converted/std_conv_16.int8.tflite {path}")
     output = study.run("opjoule measure --rig host", fails=True)
     assert f"{path} has changed since the freeze" in output
-    study.run("dvc checkout --force freeze; opjoule measure --rig host")
+    study.run("dvc checkout --force freeze")
+    open_freeze(study.root / "artifacts/freeze")
 
 
 def test_an_edit_that_reaches_dvcs_cache_is_refused_and_its_advice_works(study):

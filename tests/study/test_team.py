@@ -9,19 +9,19 @@ import pytest
 from botocore.exceptions import ClientError
 from botocore.session import Session
 
+from opjoule.cli import main
 from tests.study.servers import free_port, serving
 from tests.study.studies import Checkout, documented, stages_run, wait_for
+
+pytestmark = pytest.mark.slow
 
 PUBLISH, MEASURE, TAKE_IN, READ, ANALYSE, _ = documented("team.md", "sh")
 KEYS = {"AWS_ACCESS_KEY_ID": "test-key", "AWS_SECRET_ACCESS_KEY": "test-secret"}
 
 
-@pytest.fixture(params=["folder", "s3"])
-def storage(request, study, tmp_path, missing):
-    """The variables that name the team's remote."""
-    if request.param == "folder":
-        yield {"STORAGE": str(tmp_path / "storage")}
-        return
+@pytest.fixture
+def s3(missing):
+    """The variables that name a bucket on a server of the test's own."""
     if not shutil.which("weed"):
         missing("SeaweedFS (`weed`) is not on PATH, and the S3 test needs it as its server")
     ports = {part: free_port() for part in ("master", "volume", "filer", "s3")}
@@ -46,13 +46,24 @@ def bucket_is_ready(endpoint):
         return s3.put_object(Bucket="bucket", Key="ready", Body=b"1")
 
 
-def test_a_trainer_a_laptop_and_two_boards(study, storage, tmp_path):
+def published(study, tmp_path, storage):
+    """The variables of the team's commands."""
     team = storage | {"ORIGIN": str(tmp_path / "origin.git"), "RIG": "sim-pi4"}
     study.env |= team
     study.run('git init --bare --initial-branch=main "$ORIGIN"')
     study.run(PUBLISH)
-    assert KEYS["AWS_SECRET_ACCESS_KEY"] not in study.run("git log --patch -- .dvc dvc.lock")
+    return team
 
+
+def test_a_study_travels_through_s3_and_its_keys_stay_out_of_git(study, s3, tmp_path):
+    board = Checkout(tmp_path / "board", published(study, tmp_path, s3))
+    assert KEYS["AWS_SECRET_ACCESS_KEY"] not in study.run("git log --patch -- .dvc dvc.lock")
+    board.run('git clone "$ORIGIN" .; dvc pull freeze')
+    assert board.hashes("artifacts/**/*") == study.hashes("artifacts/freeze/**/*")
+
+
+def test_a_trainer_a_laptop_and_two_boards(study, tmp_path):
+    team = published(study, tmp_path, {"STORAGE": str(tmp_path / "storage")})
     laptop = Checkout(tmp_path / "laptop", team)
     assert stages_run(laptop.run(READ)) == ["track"]
     carried = ("data/**/*", "artifacts/*/**/*", "reports/**/*")
@@ -96,13 +107,15 @@ def test_an_unreachable_remote_loses_nothing(study):
     assert study.hashes("artifacts/**/*") == before
 
 
-def test_campaigns_that_cannot_be_taken_as_they_are(study):
+def test_campaigns_that_cannot_be_taken_as_they_are(study, monkeypatch, capsys):
+    monkeypatch.chdir(study.root)
     (local,) = study.root.glob("measurements/local/host-*")
     manifest = json.loads((local / "campaign.json").read_text())
 
     def share(fails, **changes):
         (local / "campaign.json").write_text(json.dumps(manifest | changes))
-        return study.run(f"opjoule share measurements/local/{local.name}", fails)
+        assert main(["share", str(local)]) == fails
+        return capsys.readouterr().err
 
     assert "is not finished" in share(True, finished_utc=None)
     assert "files of your own" in share(True, freeze_id=None)
@@ -114,3 +127,29 @@ def test_campaigns_that_cannot_be_taken_as_they_are(study):
     assert not list(study.root.glob("measurements/shared/[!.]*"))
     assert "is from another freeze" in share(False, freeze_id="0123456789abcdef")
     assert study.run("git status --porcelain") == f"?? measurements/shared/{local.name}.dvc\n"
+
+
+def test_sharing_a_mended_campaign_replaces_the_torn_copy_and_never_the_reverse(study):
+    (local,) = study.root.glob("measurements/local/host-*")
+    trials, share = local / "trials.csv", f"opjoule share measurements/local/{local.name}"
+    sound, shared = trials.read_bytes(), study.root / "measurements/shared" / local.name
+    trials.write_bytes(sound[:-20])
+    assert "cut off" in study.run(share)
+    trials.write_bytes(sound)
+    study.run(f"{share}; rm -rf measurements/shared/{local.name}")
+    study.run("dvc checkout measurements/shared/*.dvc")
+    assert (shared / "trials.csv").read_bytes() == sound
+
+    trials.write_bytes(sound[:-20])
+    assert "that copy stays" in study.run(share, fails=True)
+    assert (shared / "trials.csv").read_bytes() == sound
+
+
+def test_git_clean_loses_no_campaign(study):
+    study.run("opjoule measure --rig sim-pi4 --out elsewhere; opjoule share elsewhere")
+    local, shared = (study.hashes(f"measurements/{kind}/*-*/**/*") for kind in ("local", "shared"))
+    study.run("git clean -fdx; git add --all")
+    assert not (study.root / "elsewhere").exists()
+    assert study.hashes("measurements/local/*-*/**/*") == local
+    study.run("opjoule share --restore")
+    assert study.hashes("measurements/shared/*-*/**/*") == shared

@@ -1,21 +1,14 @@
-"""Validation and the quality criteria catch what they are meant to."""
-
-import os
-import signal
-from functools import partial
+"""Validation catches what it is meant to."""
 
 import numpy as np
 import pytest
-from opjoule.study.checks import Validation, validate_artifact
 
 from opjoule.common.errors import OpjouleError
 from opjoule.datasets.tasks import TASKS
 from opjoule.graph.profile import profile_file
 from opjoule.graph.tflite.builder import Network
+from opjoule.models.validation import Validation, validate_artifact
 from opjoule.records.freeze import Artifact
-from opjoule.study.params import QualityCriteria
-from opjoule.study.quality import judge
-from opjoule.study.workers import attempt_jobs
 
 
 @pytest.fixture
@@ -70,29 +63,3 @@ def test_outputs_that_are_not_finite_are_counted(validate):
 def test_a_fault_before_the_first_invocation_is_named(validate, changes, message):
     with pytest.raises(OpjouleError, match=message):
         validate(**{"bank": BANK} | changes)
-
-
-@pytest.mark.parametrize(
-    ("accuracies", "passed"),
-    [
-        ((0.9, 0.9, 0.85), [True, True, True]),
-        ((0.9, 0.9, 0.84), [True, True, False]),
-        ((0.6, 0.61, 0.61), [False, True, True]),
-    ],
-)
-def test_the_floor_must_be_beaten_and_the_int8_loss_not_exceeded(accuracies, passed):
-    stages = ("checkpoint", "fp32", "int8")
-    scores = {stage: {"accuracy": value} for stage, value in zip(stages, accuracies, strict=True)}
-    criteria = QualityCriteria(floors={"cifar10": 0.6}, max_int8_loss=0.05)
-    assert [row["passed"] for row in judge(TASKS["cifar10"], scores, criteria)] == passed
-
-
-def test_a_crash_names_its_job_and_spares_the_others():
-    jobs = {
-        "before": os.getpid,
-        "crash": partial(signal.raise_signal, signal.SIGKILL),
-        "after": os.getpid,
-    }
-    results, failures = attempt_jobs(jobs, workers=1, report=lambda _: None)
-    assert results.keys() == {"before", "after"}
-    assert failures == {"crash": "its process died (Killed)"}
