@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
+from opjoule.graph.profile import profile_file
+from opjoule.models.conversion import convert
 from opjoule.models.training.network import build_network
 
 pytestmark = pytest.mark.slow
-
-from opjoule.graph.profile import profile_file
-from opjoule.models.conversion import convert
 
 
 @pytest.fixture

@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from opjoule.models.network import build_network
-from opjoule.study.export import SCORES, Export
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import read_json

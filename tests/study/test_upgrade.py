@@ -104,7 +104,8 @@ def test_it_trains_and_converts_nothing_that_was_valid(old):
     stages = f"acquire 'prepare cifar10' {train} convert"
     old.run(f"for stage in {stages}; do sh stage.sh $stage; done; rm -r .work")
     edit(old.root / "mine.py", "width), classes", "2 * width), classes")  # which makes it stale
-    assert upgrade_study(study := Study(old.root)).carried == 1
+    study = Study(old.root)
+    assert upgrade_study(study).carried == 1
 
     old.run("sh stage.sh acquire; sh stage.sh prepare cifar10")
     trainings = corpus_trainings(study, params := load_params(study))

@@ -101,8 +101,11 @@ def _locate(
 
 def _along(folder: Path, module: Sequence[str]) -> Iterator[Path]:
     for name in module:
-        yield from filter(Path.is_file, (folder / name / "__init__.py", folder / f"{name}.py"))
-        folder /= name
+        if (file := folder / f"{name}.py").is_file():
+            yield file
+        if not (folder := folder / name).is_dir():
+            return
+        yield from filter(Path.is_file, [folder / "__init__.py"])
 
 
 @cache
@@ -112,14 +115,18 @@ def _read(source: bytes) -> tuple[str, list[tuple[int, list[str]]]]:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # whoever runs the file will name the fault
         return sha256_json(source.hex()), []
-    imports = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            imports += [(0, alias.name.split(".")) for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            package = node.module.split(".") if node.module else []
-            imports += [(node.level, [*package, alias.name]) for alias in node.names]
-    return sha256_json(_outline(tree)), imports
+    return sha256_json(_outline(tree)), list(_imports(tree))
+
+
+def _imports(node: ast.AST) -> Iterator[tuple[int, list[str]]]:
+    if isinstance(node, ast.Import):
+        yield from ((0, alias.name.split(".")) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        package = node.module.split(".") if node.module else []
+        yield from ((node.level, [*package, alias.name]) for alias in node.names)
+    elif not isinstance(node, ast.expr):  # which holds no import, and most of the nodes
+        for child in ast.iter_child_nodes(node):
+            yield from _imports(child)
 
 
 def _outline(node: Any) -> Any:
