@@ -1,7 +1,7 @@
 """All that a meter, target or board of your own subclasses or returns. See docs/rigs.md."""
 
 from opjoule.bench.boards.linux import LinuxBoard, LinuxSettings
-from opjoule.bench.faults import Fault, Finding, NotDeployed, Validity
+from opjoule.bench.faults import Fault, Finding, NotDeployed
 from opjoule.bench.interfaces import (
     Board,
     BoardState,
@@ -15,6 +15,7 @@ from opjoule.bench.interfaces import (
 from opjoule.bench.meters.i2c import I2cSettings, Registers
 from opjoule.bench.meters.logger import Log, LoggedMeter, PolledSettings, Sensor
 from opjoule.bench.settings import BoardSettings, Host, MeterSettings, RigSettings, TargetSettings
+from opjoule.bench.thresholds import Validity
 from opjoule.common.settings import Note, Physical, Protocol
 
 __all__ = [

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from opjoule.analysis.measured import Measured, is_complete, measured_models
 from opjoule.api.inputs import AnyModel, each_model, model_file
-from opjoule.bench.faults import Finding, Validity
+from opjoule.bench.faults import Finding
 from opjoule.bench.instruments import reserved
 from opjoule.bench.interfaces import Meter, Target
 from opjoule.bench.rigs import merge, read_rigs
 from opjoule.bench.settings import RigSettings
+from opjoule.bench.thresholds import Validity
 from opjoule.bench.zero import Reading, read_steady_current
 from opjoule.campaign.doctor import examine
 from opjoule.campaign.measure import Request, open_rig, run_campaign

@@ -12,8 +12,7 @@ from opjoule.bench.interfaces import Clock, Meter, Samples, Target, hardware_of
 from opjoule.bench.rigs import METERS
 from opjoule.bench.settings import Host, RigSettings
 from opjoule.bench.system import Linux, System
-from opjoule.bench.targets.litert import litert_oracle
-from opjoule.bench.targets.tflm import tflm_oracle
+from opjoule.bench.targets.host import open_oracle
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_json
 from opjoule.records.identity import Identity, rig_identity
@@ -52,7 +51,7 @@ class Instruments(ExitStack):
     @cached_property
     def oracle(self) -> Target:
         """Gives a microcontroller's reference outputs, for files that come without them."""
-        return self.enter_context(closing(tflm_oracle() or litert_oracle()))
+        return self.enter_context(closing(open_oracle()))
 
     def record(self, seconds: float) -> Samples:
         """What the meter reads while nothing runs."""

@@ -8,11 +8,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
-from opjoule.bench.faults import Fault, Finding, Validity
+from opjoule.bench.faults import Fault, Finding
 from opjoule.bench.inputs import Array
 from opjoule.common.arrays import Floats
+
+if TYPE_CHECKING:  # a runtime's worker starts without pydantic
+    from opjoule.bench.thresholds import Validity
 
 
 class Clock(Protocol):
@@ -152,7 +155,7 @@ class Board:
         """Whether it throttled between the readings, or None if that cannot be told."""
         return None
 
-    def temperature_limit_c(self, rules: Validity) -> float:
+    def temperature_limit_c(self, rules: "Validity") -> float:
         return rules.max_temperature_c
 
     def check_model(self) -> None:
@@ -165,7 +168,7 @@ class Board:
         """What a campaign says at its start."""
         return ()
 
-    def checks(self, rules: Validity) -> Iterable[Finding]:
+    def checks(self, rules: "Validity") -> Iterable[Finding]:
         return ()
 
     @contextmanager

@@ -29,9 +29,8 @@ from opjoule.bench.settings import (
     RigSettings,
     TargetSettings,
 )
-from opjoule.bench.targets.litert import LiteRtSettings
+from opjoule.bench.targets.host import LiteRtSettings, TflmSettings
 from opjoule.bench.targets.microcontroller import SerialSettings
-from opjoule.bench.targets.tflm import TflmSettings
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Mark
 

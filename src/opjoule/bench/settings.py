@@ -10,12 +10,14 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from opjoule.bench.faults import (
-    Count,
-    Validity,  # noqa: F401  # MOVED
-)
 from opjoule.bench.interfaces import Board, Clock, Limits, Meter, Target
 from opjoule.bench.system import System
+from opjoule.bench.thresholds import Count
+
+# isort: split
+from opjoule.bench.thresholds import Validity  # noqa: F401  # MOVED
+
+# isort: split
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Mark, Note, Physical, Protocol, Settings, Share
 from opjoule.records.freeze import Precision

@@ -5,12 +5,13 @@ import math
 from collections.abc import Iterator
 from itertools import chain
 
-from opjoule.bench.faults import Finding, Validity
+from opjoule.bench.faults import Finding
 from opjoule.bench.instruments import Instruments
 from opjoule.bench.interfaces import Meter, checks_of
 from opjoule.bench.presets import PRESETS, preset_for
 from opjoule.bench.settings import RigSettings
 from opjoule.bench.system import board_model
+from opjoule.bench.thresholds import Validity
 from opjoule.campaign import validity
 from opjoule.campaign.recording import window_edges
 from opjoule.common.errors import OpjouleError

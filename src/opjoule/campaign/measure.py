@@ -10,12 +10,12 @@ from typing import Any
 
 import pandas as pd
 
-from opjoule.bench.faults import Validity
 from opjoule.bench.instruments import Instruments, reserved
 from opjoule.bench.interfaces import Meter, Target
 from opjoule.bench.settings import RigSettings
 from opjoule.bench.sim.instruments import SimulatedInstruments
 from opjoule.bench.sim.simulation import SimulatedModel, Simulation
+from opjoule.bench.thresholds import Validity
 from opjoule.campaign.doctor import require_ready
 from opjoule.campaign.layers import layer_workloads
 from opjoule.campaign.plan import (

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from opjoule import __version__
-from opjoule.bench.faults import Validity
 from opjoule.bench.instruments import Instruments
 from opjoule.bench.rigs import departures, parse_rig
 from opjoule.bench.settings import RigSettings
+from opjoule.bench.thresholds import Validity
 from opjoule.campaign.selection import resized_since
 from opjoule.campaign.workloads import Workload
 from opjoule.common.errors import OpjouleError

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from opjoule.bench.faults import Fault, Validity
+from opjoule.bench.faults import Fault
 from opjoule.bench.inputs import Array
 from opjoule.bench.interfaces import Samples, Window
 from opjoule.bench.settings import RigSettings
+from opjoule.bench.thresholds import Validity
 from opjoule.campaign.validity import idle_faults, sample_faults
 from opjoule.common.errors import OpjouleError
 from opjoule.records.traces import Columns, as_stored

@@ -15,10 +15,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from opjoule.bench.faults import Fault, NotDeployed, Validity
+from opjoule.bench.faults import Fault, NotDeployed
 from opjoule.bench.instruments import Instruments
 from opjoule.bench.interfaces import BoardState, Deployment, Meter, Window
 from opjoule.bench.targets.isolated import IsolatedTarget
+from opjoule.bench.thresholds import Validity
 from opjoule.campaign import validity
 from opjoule.campaign.recording import Recording, evaluate
 from opjoule.campaign.workloads import Workload

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from opjoule.bench.faults import Fault, Validity
+from opjoule.bench.faults import Fault
 from opjoule.bench.inputs import Array
 from opjoule.bench.interfaces import Board, BoardState, Samples
 from opjoule.bench.settings import RigSettings
+from opjoule.bench.thresholds import Validity
 
 _FEW_SAMPLES = 8  # so few may all be equal on a sound meter that counts whole watts
 _LIVE_V = 0.5  # below any processor's supply

@@ -109,9 +109,3 @@ def _shown(value: Any) -> str:
     if value is None:
         return "not set"
     return f"{value:.12g}" if isinstance(value, float) else str(value)
-
-
-def format1_identity(manifest: Mapping[str, Any]) -> Identity:  # MOVED to records.migrate
-    from opjoule.records import migrate
-
-    return migrate.format1_identity(manifest)

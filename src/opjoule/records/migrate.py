@@ -4,17 +4,19 @@ Format 1 is that of release 0.1.0. Format 2 gave a campaign its rig's identity, 
 top-ups, and a freeze other precisions and an artifact's `inputs` and `replicate_of`.
 """
 
+import csv
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
+from opjoule.common.cells import unguard
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import read_json
-from opjoule.common.tables import read_own_table
 from opjoule.records.identity import STORED_SHAPES, Identity, file_digest, rig_identity
+
+if TYPE_CHECKING:  # a freeze and a rig's settings are read without it
+    import pandas as pd
 
 FORMAT_VERSION = 2  # of campaigns and freezes
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
@@ -67,7 +69,7 @@ def read_campaign_manifest(path: Path) -> dict[str, Any]:
         return stored
     try:
         added = {
-            "identity": format1_identity(stored),
+            "identity": _format_1_identity(stored),
             "order_seed": stored["seed"],
             "files": _format_1_files(path.with_name("models.csv")),
             "planted_by": "name",
@@ -77,7 +79,7 @@ def read_campaign_manifest(path: Path) -> dict[str, Any]:
         raise _damaged(path, error) from error
 
 
-def upgrade_table(name: str, rows: pd.DataFrame) -> pd.DataFrame:
+def upgrade_table(name: str, rows: "pd.DataFrame") -> "pd.DataFrame":
     """Fill in what an older campaign's table meant by the columns that it lacks."""
     if name == "operators":
         return rows.assign(**{k: v for k, v in _OPERATOR_DEFAULTS.items() if k not in rows})
@@ -96,7 +98,7 @@ def freeze_format(artifacts: Iterable[Mapping[str, Any]]) -> int:
     return FORMAT_VERSION if any(needs_2) else 1
 
 
-def format1_identity(manifest: Mapping[str, Any]) -> Identity:
+def _format_1_identity(manifest: Mapping[str, Any]) -> Identity:
     """From the settings themselves, which hold whatever the preset was at the time."""
     settings = manifest["rig_settings"]
     keys = list(_PHYSICAL_OF_RIG)
@@ -110,10 +112,13 @@ def format1_identity(manifest: Mapping[str, Any]) -> Identity:
 
 
 def _format_1_files(models: Path) -> dict[str, str]:
-    with suppress(OpjouleError, OSError, AttributeError):  # reading the table itself says why
+    with suppress(OSError, csv.Error, *_MALFORMED):  # reading the table itself says why
+        rows = csv.DictReader(models.read_text("utf-8-sig").splitlines())
         return {
-            f"{row.model}.{row.precision}": file_digest(row.sha256, row.bank_sha256)
-            for row in read_own_table(models).itertuples()
+            f"{unguard(row['model'])}.{row['precision']}": file_digest(
+                unguard(row["sha256"]), unguard(row["bank_sha256"])
+            )
+            for row in rows
         }
     return {}
 

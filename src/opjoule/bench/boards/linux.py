@@ -13,10 +13,11 @@ from functools import cached_property
 
 from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_fixed
 
-from opjoule.bench.faults import Fault, Finding, Validity
+from opjoule.bench.faults import Fault, Finding
 from opjoule.bench.interfaces import Board, BoardState
 from opjoule.bench.settings import BoardSettings, Host
 from opjoule.bench.system import busy_cores, read_if_present
+from opjoule.bench.thresholds import Validity
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Physical, Protocol
 

@@ -7,11 +7,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from opjoule.bench.boards.linux import LinuxBoard, LinuxSettings
-from opjoule.bench.faults import Fault, Finding, Validity
+from opjoule.bench.faults import Fault, Finding
 from opjoule.bench.interfaces import Board, BoardState
 from opjoule.bench.presets import is_model, preset_for
 from opjoule.bench.settings import Host
 from opjoule.bench.system import board_model, read_if_present
+from opjoule.bench.thresholds import Validity
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Note
 

@@ -6,19 +6,15 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any, Literal, Protocol
 
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.inputs import Array
 from opjoule.bench.interfaces import Deployment, Window
-from opjoule.bench.settings import Host
 from opjoule.bench.targets.bursts import Bursts, Interleaving, QuietDetector, Timing
 from opjoule.common.worker import Worker, WorkerDied
 
-_PACKAGES = {"litert": "ai-edge-litert", "tflm": "tflite-micro"}
-_ORACLE_TIMEOUT_S = 300.0
 _ADVANCE_S = 1.0  # the worker answers this often, which shows that it has not hung
 
 
@@ -113,7 +109,7 @@ class _LoadedModels:
 
 
 class IsolatedTarget:
-    """A `Target` that runs `runner` in a worker: for the rig of `host`, or else as an oracle."""
+    """A `Target` whose worker starts when it is first used, and again after a crash."""
 
     machine: str | None = None
 
@@ -121,13 +117,11 @@ class IsolatedTarget:
         self,
         runner: Callable[[], Runner],
         runtime: Literal["litert", "tflm"],
-        host: Host | None = None,
+        software: Mapping[str, str],
+        cores: set[int] | None,
+        timeout_s: float,
     ) -> None:
-        self.runtime = runtime
-        self.software: Mapping[str, str] = {_PACKAGES[runtime]: version(_PACKAGES[runtime])}
-        cores, timeout_s = None, _ORACLE_TIMEOUT_S
-        if host:
-            cores, timeout_s = host.inference_cores(), host.rig.timeout_s + 3 * host.rig.window_s
+        self.runtime, self.software = runtime, software
         self._worker = Worker(partial(_LoadedModels, runner), cores, timeout_s)
         # What the worker has.
         self._banks: set[str] = set()

@@ -1,4 +1,4 @@
-"""LiteRT on this computer, with XNNPACK."""
+"""LiteRT on this computer, with XNNPACK, as a worker process runs it."""
 
 import os
 import textwrap
@@ -13,26 +13,13 @@ import numpy as np
 
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.inputs import Array
-from opjoule.bench.interfaces import Deployment, Target, Window
-from opjoule.bench.settings import Host, TargetSettings
-from opjoule.bench.targets.isolated import IsolatedTarget, stderr_sent_to, timed
+from opjoule.bench.interfaces import Deployment, Window
+from opjoule.bench.targets.isolated import stderr_sent_to, timed
 
 if TYPE_CHECKING:  # reading a rig's settings must not load the runtime
     from ai_edge_litert.interpreter import Interpreter
 
 _REASON_CHARACTERS = 240  # LiteRT repeats a complaint for every tensor
-
-
-class LiteRtSettings(TargetSettings):
-    interleaves = True
-
-    def open(self, host: Host) -> Target:
-        return IsolatedTarget(partial(LiteRtRunner, host.rig.threads), "litert", host)
-
-
-def litert_oracle() -> Target:
-    """LiteRT's reference kernels, from which TFLite Micro's differ only in rounding."""
-    return IsolatedTarget(partial(LiteRtRunner, reference_kernels=True), "litert")
 
 
 def load_interpreter(path: Path) -> "Interpreter":

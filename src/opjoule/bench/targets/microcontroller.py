@@ -11,7 +11,7 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from opjoule.bench.faults import Fault, Finding, NotDeployed, Validity
+from opjoule.bench.faults import Fault, Finding, NotDeployed
 from opjoule.bench.inputs import Array
 from opjoule.bench.interfaces import Deployment, Target, Window
 from opjoule.bench.link import messages
@@ -21,6 +21,7 @@ from opjoule.bench.link.port import Port, SerialPort
 from opjoule.bench.settings import Host, RigSettings, Seconds, TargetSettings
 from opjoule.bench.targets.chip import Chip
 from opjoule.bench.targets.esp32s3 import Esp32s3
+from opjoule.bench.thresholds import Validity
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_json
 from opjoule.common.settings import Note, Physical, Protocol

@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from importlib.util import find_spec
 from itertools import cycle, islice
 from pathlib import Path
 
@@ -12,33 +11,11 @@ import numpy as np
 
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.inputs import Array
-from opjoule.bench.interfaces import Deployment, Target, Window
-from opjoule.bench.settings import Host, RigSettings, TargetSettings
-from opjoule.bench.targets.isolated import IsolatedTarget, stderr_sent_to, timed
+from opjoule.bench.interfaces import Deployment, Window
+from opjoule.bench.targets.isolated import stderr_sent_to, timed
 
 # Too small an arena can crash TFLite Micro instead of failing, and untouched pages cost nothing.
 _ARENA_BYTES = 256 * 2**20
-
-
-class TflmSettings(TargetSettings):
-    interleaves = True
-
-    def check_fit(self, rig: RigSettings) -> None:
-        if rig.threads > 1:
-            raise ValueError("threads must be 1, as TFLite Micro has no others")
-
-    def unavailable(self) -> str | None:
-        if find_spec("tflite_micro"):
-            return None
-        return "tflite-micro is not installed: it comes with opjoule[study], on x86-64 Linux only"
-
-    def open(self, host: Host) -> Target:
-        return IsolatedTarget(TflmRunner, "tflm", host)
-
-
-def tflm_oracle() -> Target | None:
-    """TFLite Micro on this computer, if it is installed. It starts when first used."""
-    return IsolatedTarget(TflmRunner, "tflm") if find_spec("tflite_micro") else None
 
 
 def tflm_outputs(path: Path, converted_inputs: Array) -> Array:
