@@ -39,9 +39,11 @@ class Sample(NamedTuple):
     amounts: Amounts
     counts: Price  # of the whole run
     row: dict[str, str]
+    layer: Layer
     flash_words: float = 0
 
 
+@cache
 def table(name: str) -> list[dict[str, str]]:
     with (EMULATED / name).open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
@@ -64,14 +66,15 @@ def layer_samples() -> list[Sample]:
             raise ValueError(f"no kernel is known for the emulated layer {row}")
         words = flash_words(layer, work)
         amounts = {"call": 1, **{name: trips for name, trips in work.amounts.items() if trips}}
-        samples.append(Sample(row["core"], work.kernel, amounts, _counts(row), row, words))
+        samples.append(Sample(row["core"], work.kernel, amounts, _counts(row), row, layer, words))
     return samples
 
 
 def _interpreter_samples() -> list[Sample]:
     """Only whole models show the interpreter. The study's are kept for the test."""
+    no_layer = Layer("", (), ())
     return [
-        Sample(row["core"], INTERPRETER, amounts, _counts(row, "interpreter_"), row)
+        Sample(row["core"], INTERPRETER, amounts, _counts(row, "interpreter_"), row, no_layer)
         for row in table("models.csv")
         if row["set"] != "study"
         for amounts in [{"call": 1.0, "operator": float(row["operators"])}]

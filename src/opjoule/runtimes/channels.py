@@ -56,10 +56,11 @@ def channel_groups(layers: Sequence[Layer], changeable: Sequence[Layer]) -> list
 
 
 def _mixes(layer: Layer) -> bool:
-    if layer.operator not in MIXING:
+    """A dense layer may flatten its input, but a grouped convolution ties its two widths."""
+    if layer.operator not in MIXING or not layer.operand(1).constant or not layer.data.shape:
         return False
-    weights = layer.operand(1)
-    return weights.constant and weights.shape[-1:] == layer.data.shape[-1:]
+    depth, channels = layer.operand(1).shape[-1], layer.data.shape[-1]
+    return 0 < channels <= depth and depth % channels == 0
 
 
 def _keeps_channels(layer: Layer) -> bool:

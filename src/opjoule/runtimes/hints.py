@@ -27,7 +27,7 @@ MAX_HINTS = 5
 _WORTH_SAYING = 0.02  # of the model's cycles
 _MULTIPLES = (4, 8, 16)  # of channels, which kernels take at once
 _NEARBY = 4 / 3  # the largest ratio of two widths
-_NOTABLE_WASTE = 0.05  # of the cycles of the layers that a width touches
+_NOTABLE_WASTE = 0.02  # of the cycles of the layers that a width touches
 _POOL_FOR = {"MEAN": ("AVERAGE_POOL_2D", "Average"), "REDUCE_MAX": ("MAX_POOL_2D", "Max")}
 
 Rewrites = Mapping[int, Sequence[Layer]]  # step -> the layers that take its place
