@@ -1,6 +1,6 @@
 """A board, or a rig of the user's own: its hardware, its runtime, and who measured it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self, get_args
 
 from opjoule.common.errors import OpjouleError
@@ -34,7 +34,7 @@ class Board:
     name: str
     hardware: str | None = None
     runtime: str | None = None  # in words, with the build that the figures assume
-    device: Device = Device()  # the kind of runtime, the core and the memory
+    device: Device = field(default_factory=Device)  # the kind of runtime, the core and the memory
     core_name: str | None = None  # where the core is not the one whose cycles are counted
     clock_hz: float | None = None  # a bare core has none until the user gives it
     cache: Cache | None = None  # between the core and the weights in flash

@@ -24,9 +24,10 @@ from opjoule.common.arrays import Floats
 from opjoule.costs.prediction import DEVIATIONS, Estimate
 
 BOARD, INTERPRETER, STALLS = "board", "interpreter", "memory stalls"  # the names of three factors
-TYPES = {"int8": "int8", "uint8": "int8", "int16": "int16", "float32": "fp32"}  # and of three more
+TYPES = ("int16", "float32")  # these have a factor too, against the 8-bit layers
 
 _EXTRAPOLATED_WIDTH = 0.7  # for a model whose every cycle is in a layer unlike the emulated ones
+_UNKNOWN_BUILD = 1.3  # an unmeasured build may have other loops, so its models stray further
 _FREE_SPREAD = 1e3
 _MOST_STEPS, _SETTLED = 50, 1e-9
 _PRIOR_OBSERVATIONS = 4  # the usual spread of a model counts as much as this many
@@ -47,19 +48,21 @@ class Spreads:
     """How far real boards stray from the counts, as standard deviations of logarithms."""
 
     model: float = 0.06  # of one model, once every factor is known
-    kernel: float = 0.12
-    type: float = 0.2
+    kernel: float = 0.12  # and twice that for floats, whose plain loops are the compiler's to shape
+    type: float = 0.2  # against INT8
     stalls: float = 0.3
     # Of the whole board where nobody measured it. Old libraries and small builds are much slower.
-    faster: float = 0.15
-    slower: float = 0.4
+    faster: float = 0.1
+    slower: float = 0.35
 
     def of(self, factor: str) -> float:
         if factor == BOARD:
             return 0.0
         if factor == STALLS:
             return self.stalls
-        return self.type if factor in TYPES.values() else self.kernel
+        if factor in TYPES:
+            return self.type
+        return self.kernel * (2 if factor.startswith("float32") else 1)
 
 
 class Score(NamedTuple):
@@ -89,10 +92,11 @@ class Calibration:
             by_factor.update(dict.fromkeys(part.factors, cost))
             extrapolated += cost * part.extrapolated
         value = by_factor[BOARD]
-        shared = self._widths({name: cost / value for name, cost in by_factor.items()})
-        spread = self.model_spread or self.spreads.model
-        own = hypot(DEVIATIONS * spread, _EXTRAPOLATED_WIDTH * extrapolated / value)
         sure = precision in self.scores and not self.borrowed
+        reach = DEVIATIONS * (1 if sure else _UNKNOWN_BUILD)
+        shared = self._widths({name: reach * cost / value for name, cost in by_factor.items()})
+        spread = self.model_spread if sure and self.model_spread else self.spreads.model
+        own = hypot(reach * spread, _EXTRAPOLATED_WIDTH * extrapolated / value)
         sides = (0, 0) if sure else (self.spreads.faster, self.spreads.slower)
         below, above = (hypot(own, *shared.values(), DEVIATIONS * side) for side in sides)
         return Estimate(value, (value / exp(below), value * exp(above)), by_step, own, shared)
@@ -101,16 +105,16 @@ class Calibration:
         return part.cycles * prod(self.factors.get(name, 1.0) for name in part.factors)
 
     def _widths(self, shares: dict[str, float]) -> dict[str, float]:
-        """The width that each independent doubt gives a model with these shares by factor."""
+        """What each independent doubt adds to a model's width, from its shares by factor."""
         known = self.factors if self.covariance else {}
         widths = {
-            name: DEVIATIONS * self.spreads.of(name) * share
+            name: self.spreads.of(name) * share
             for name, share in shares.items()
             if name not in known
         }
         if known:
             mixed = np.array([shares.get(name, 0.0) for name in known]) @ self._root
-            widths |= zip(known, (DEVIATIONS * mixed).tolist(), strict=True)
+            widths |= zip(known, mixed.tolist(), strict=True)
         return widths
 
     @cached_property

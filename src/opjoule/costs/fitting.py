@@ -244,7 +244,7 @@ def _log_errors(predicted: Floats, measured: Floats) -> Floats:
 
 
 def _usual_width(misses: Floats, widths: Floats, owners: NDArray[np.intp]) -> float | None:
-    """The least width that, with each model's extrapolation, would have held nine in ten of the misses.
+    """The least width that, with each model's own `widths`, holds nine in ten of the misses.
 
     Each family of `owners` counts once, since the interval is for a new design, and the sizes of
     one design miss alike.

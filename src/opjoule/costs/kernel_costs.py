@@ -133,7 +133,7 @@ class KernelCosts:
         return replace(latency, factors=latency.factors | {BOARD: latency.factors[BOARD] * power_w})
 
     def _refuse_slips(self, observed: Sequence[Observation], outcome: str, board: Board) -> None:
-        """A model's results are added up, since a single layer may rightly be far from its count."""
+        """A model's results are added up, since one layer may rightly be far from its count."""
         known, low, high = self.calibrations.get(outcome), 1.0, 1.0
         if known is None:
             power = board.power if outcome == GROSS_ENERGY else None
@@ -167,10 +167,11 @@ def _observations(samples: Sequence[Sample], board: Board) -> list[Observation]:
 
 
 def _parts(layers: Sequence[Layer], counted: ModelCycles) -> list[Part]:
-    types = {layer.step: TYPES.get(layer.data.dtype, "other") for layer in layers}
+    types = {layer.step: layer.data.dtype for layer in layers}
     parts = [Part(None, (BOARD, INTERPRETER), counted.interpreter_cycles)]
     for layer in (each for each in counted.layers if each.priced):
-        kernel = (BOARD, types[layer.step], f"{types[layer.step]} {layer.kernel_path}")
+        dtype = types[layer.step]
+        kernel = (BOARD, *[dtype] * (dtype in TYPES), f"{dtype} {layer.kernel_path}")
         parts.append(Part(layer.step, kernel, layer.core_cycles, bool(layer.extrapolated)))
         if layer.stall_cycles:
             parts.append(Part(layer.step, (BOARD, STALLS), layer.stall_cycles))
@@ -192,7 +193,7 @@ def _gaps(counted: ModelCycles) -> list[Notice]:
     reasons = Counter[str]()
     for layer in (each for each in counted.layers if each.extrapolated):
         reasons.update({layer.extrapolated: layer.cycles or 0})
-    if (share := reasons.total() / counted.cycles) >= _MUCH_EXTRAPOLATED:
+    if (share := counted.extrapolated_share) >= _MUCH_EXTRAPOLATED:
         said = f"{share:.0%} of its cycles are extrapolated: {reasons.most_common(1)[0][0]}"
         notices.append(Notice("unemulated_work", said, share=share))
     return notices

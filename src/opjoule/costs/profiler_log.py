@@ -1,4 +1,4 @@
-"""Reads the log of TFLite Micro's `MicroProfiler`, as `Log`, `LogCsv` or `LogTicksPerTagCsv` wrote it.
+"""Reads what TFLite Micro's `MicroProfiler` prints in `Log`, `LogCsv` or `LogTicksPerTagCsv`.
 
 A log counts ticks, whose length each port chooses: a cycle on most Cortex-M builds, and a
 microsecond on Arduino and the ESP32. Only the text form says how many milliseconds they make.

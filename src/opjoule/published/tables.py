@@ -78,13 +78,13 @@ def tiny_results() -> pd.DataFrame:
 
 
 def micro_rigs() -> pd.DataFrame:
-    """Microcontrollers that labs measured outside MLPerf. `studied` marks those with many models."""
+    """Microcontrollers that labs measured outside MLPerf. The `studied` ones have many models."""
     rigs = _read("micro_rigs.csv")
     return rigs.assign(credit="Measured by " + rigs["measured_by"] + " (" + rigs["licence"] + ").")
 
 
 def micro_models() -> pd.DataFrame:
-    """The static predictors of those labs' models and of MLPerf Tiny's, with their files' hashes."""
+    """The static predictors and file hashes of those labs' models, MLPerf Tiny's among them."""
     return _read("micro_models.csv")
 
 
