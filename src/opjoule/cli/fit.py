@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> None:
     if model.kernel_costs:
         rows = [["precision", "outcome", "models", "left-out error", ""]]
         for outcome, calibration in model.kernel_costs.calibrations.items():
-            for precision, (models, error) in calibration.scores.items():
+            for precision, (models, error, _) in calibration.scores.items():
                 rows.append(
                     [precision, OUTCOME_NAMES[outcome], str(models), *scored(error, "models")]
                 )

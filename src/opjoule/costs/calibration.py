@@ -28,6 +28,7 @@ TYPES = ("int16", "float32")  # these have a factor too, against the 8-bit layer
 
 _EXTRAPOLATED_WIDTH = 0.7  # for a model whose every cycle is in a layer unlike the emulated ones
 _UNKNOWN_BUILD = 1.3  # an unmeasured build may have other loops, so its models stray further
+_PLAIN_LOOPS_SPREAD = 0.2  # floats run reference code, whose speed is the compiler's doing
 _FREE_SPREAD = 1e3
 _MOST_STEPS, _SETTLED = 50, 1e-9
 _PRIOR_OBSERVATIONS = 4  # the usual spread of a model counts as much as this many
@@ -48,7 +49,7 @@ class Spreads:
     """How far real boards stray from the counts, as standard deviations of logarithms."""
 
     model: float = 0.06  # of one model, once every factor is known
-    kernel: float = 0.12  # and twice that for floats, whose plain loops are the compiler's to shape
+    kernel: float = 0.11
     type: float = 0.2  # against INT8
     stalls: float = 0.3
     # Of the whole board where nobody measured it. Old libraries and small builds are much slower.
@@ -62,12 +63,15 @@ class Spreads:
             return self.stalls
         if factor in TYPES:
             return self.type
-        return self.kernel * (2 if factor.startswith("float32") else 1)
+        return hypot(self.kernel, _PLAIN_LOOPS_SPREAD * factor.startswith("float32"))
 
 
 class Score(NamedTuple):
+    """How well the measured models of one precision are fitted."""
+
     models: int
     left_out_error: float | None = None  # the median, with each model left out in turn
+    spread: float | None = None  # as the results show it, in place of `Spreads.model`
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,6 @@ class Calibration:
     spreads: Spreads = Spreads()
     scores: dict[str, Score] = field(default_factory=dict)  # for each precision that was measured
     borrowed: bool = False  # they are of a sibling chip or other settings, so the scale is in doubt
-    model_spread: float | None = None  # as the measurements show it, in place of `spreads.model`
 
     def estimate(self, parts: Sequence[Part], steps: int, precision: str) -> Estimate:
         """In cycles, or for an energy in watts × cycles."""
@@ -95,7 +98,7 @@ class Calibration:
         sure = precision in self.scores and not self.borrowed
         reach = DEVIATIONS * (1 if sure else _UNKNOWN_BUILD)
         shared = self._widths({name: reach * cost / value for name, cost in by_factor.items()})
-        spread = self.model_spread if sure and self.model_spread else self.spreads.model
+        spread = (sure and self.scores[precision].spread) or self.spreads.model
         own = hypot(reach * spread, _EXTRAPOLATED_WIDTH * extrapolated / value)
         sides = (0, 0) if sure else (self.spreads.faster, self.spreads.slower)
         below, above = (hypot(own, *shared.values(), DEVIATIONS * side) for side in sides)
@@ -133,31 +136,31 @@ class Observation(NamedTuple):
 
 
 def calibrate(prior: Calibration, observations: Sequence[Observation]) -> Calibration:
-    problem = _Regression(prior, observations)
-    spread = prior.spreads.model
-    for _ in range(2):  # the first fit shows how far single models stray on this board
-        logs, covariance = problem.solve(spread)
-        misses, slopes = problem.misses(logs)
-        freedom = len(observations) - np.trace(slopes @ covariance @ slopes.T) / spread**2
-        pooled = _PRIOR_OBSERVATIONS * prior.spreads.model**2 + misses @ misses
-        used, spread = spread, float(np.sqrt(pooled / (_PRIOR_OBSERVATIONS + freedom)))
+    problem, usual = _Regression(prior, observations), prior.spreads.model
+    precisions = np.array([each.precision for each in observations])
     models = np.array([f"{each.precision} {each.model}" for each in observations])
-    precisions, errors = np.array([each.precision for each in observations]), None
+    groups = {precision: precisions == precision for precision in precisions.tolist()}
+    spreads = np.full(len(observations), usual)
+    for _ in range(2):  # the first fit shows how far single models stray on this board
+        logs, covariance = problem.solve(spreads)
+        misses, slopes = problem.misses(logs)
+        hat = slopes @ covariance @ (slopes.T / spreads**2)  # how the fit follows each observation
+        for own in groups.values():
+            squares = _PRIOR_OBSERVATIONS * usual**2 + np.sum(misses[own] ** 2)
+            spreads[own] = np.sqrt(squares / (_PRIOR_OBSERVATIONS + np.sum(1 - hat.diagonal()[own])))
+    errors = None
     if len(set(models)) >= _FEWEST_TO_SCORE:
-        errors = np.abs(np.expm1(-_left_out(misses, slopes, covariance / used**2, models)))
-    scores = {}
-    for precision in dict.fromkeys(precisions.tolist()):
-        own = precisions == precision
-        error = None if errors is None else float(np.median(errors[own]))
-        scores[precision] = Score(len(set(models[own])), error)
-    return replace(
-        prior,
-        factors=dict(zip(problem.names, np.exp(logs).tolist(), strict=True)),
-        covariance=tuple(map(tuple, covariance.tolist())),
-        scores=scores,
-        borrowed=False,
-        model_spread=spread,
-    )
+        errors = np.abs(np.expm1(-_left_out(misses, hat, models)))
+    scores = {
+        precision: Score(
+            len(set(models[own])),
+            None if errors is None else float(np.median(errors[own])),
+            float(spreads[own][0]),
+        )
+        for precision, own in groups.items()
+    }
+    factors = dict(zip(problem.names, np.exp(logs).tolist(), strict=True))
+    return Calibration(factors, tuple(map(tuple, covariance.tolist())), prior.spreads, scores)
 
 
 class _Regression:
@@ -181,26 +184,24 @@ class _Regression:
         totals = costs.sum(axis=1)
         return self._measured - np.log(totals), costs / totals[:, None] @ self._has
 
-    def solve(self, spread: float) -> tuple[Floats, Floats]:
+    def solve(self, spreads: Floats) -> tuple[Floats, Floats]:
         """The likeliest logarithms of the factors and their covariance, by Gauss-Newton steps."""
         logs = self._start.copy()
         for _ in range(_MOST_STEPS):
             misses, slopes = self.misses(logs)
-            covariance = np.linalg.inv(slopes.T @ slopes / spread**2 + self._pull)
-            step = covariance @ (slopes.T @ misses / spread**2 - self._pull @ (logs - self._start))
+            weighted = slopes.T / spreads**2
+            covariance = np.linalg.inv(weighted @ slopes + self._pull)
+            step = covariance @ (weighted @ misses - self._pull @ (logs - self._start))
             logs += step / max(1, np.abs(step).max())  # a long step could overshoot
             if np.abs(step).max() < _SETTLED:
                 break
         return logs, np.asarray(covariance)
 
 
-def _left_out(
-    misses: Floats, slopes: Floats, covariance: Floats, models: NDArray[np.str_]
-) -> Floats:
+def _left_out(misses: Floats, hat: Floats, models: NDArray[np.str_]) -> Floats:
     """The misses that fits without each model would have, from the hat matrix and no refit."""
     left_out = np.empty_like(misses)
     for model in np.unique(models):
         own = models == model
-        hat = slopes[own] @ covariance @ slopes[own].T
-        left_out[own] = np.linalg.solve(np.eye(len(hat)) - hat, misses[own])
+        left_out[own] = np.linalg.solve(np.eye(own.sum()) - hat[np.ix_(own, own)], misses[own])
     return left_out
