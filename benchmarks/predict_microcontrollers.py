@@ -222,7 +222,9 @@ def labs() -> Iterator[tuple[str, list[Case], str, float]]:
     rows = rows[~rows["kernels"].str.contains("reference", na=False) & rows["accelerator"].isna()]
     rows["clock_hz"] = rows["clock_hz"].mask(rows["board"].str.contains("speed=200"), 200e6)
     rows["name"] = rows["core"].str.extract(r"-(M0\+|M33|M4|M7)\b")[0].str.replace("+", "plus")
-    rows["name"] = ("cortex-" + rows["name"].str.lower()).mask(rows["core"] == "Xtensa LX7", "esp32s3")
+    rows["name"] = ("cortex-" + rows["name"].str.lower()).mask(
+        rows["core"] == "Xtensa LX7", "esp32s3"
+    )
     rows["clock_hz"] = rows["clock_hz"].mask(rows["source_repo"].str.contains("csi-har"), 160e6)
     rows = rows[rows["latency_s"] > 2e-5]  # Sudharsan's timer counts whole microseconds
     keys = ["source_repo", "board", "precision", "name", "clock_hz"]
@@ -253,7 +255,10 @@ def intervals() -> None:
         costs = uncalibrated(name) if name == "esp32s3" else shipped_board(name).kernel_costs
         predictions = predicted(cases, costs, board)
         estimates = [each.estimates[LATENCY] for each in predictions]
-        values, (low, high) = np.array([c.value for c in cases]), np.array([e.interval for e in estimates]).T
+        values, (low, high) = (
+            np.array([c.value for c in cases]),
+            np.array([e.interval for e in estimates]).T,
+        )
         pairs = pairs_held(cases, predictions)
         rows.append(
             {

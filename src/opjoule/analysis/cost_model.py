@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from opjoule.analysis.evidence import Evidence
+from opjoule.analysis.evidence import Evidence, clear_of_noise
 from opjoule.analysis.from_paths import log_remarks, read_sources
-from opjoule.analysis.intervals import t_multiplier
-from opjoule.analysis.reduction import clear_of_noise
+from opjoule.analysis.statistics import t_multiplier
 from opjoule.common.errors import OpjouleError
 from opjoule.common.units import OUTCOMES
 from opjoule.costs.board import Board

@@ -1,6 +1,7 @@
 """A board, or a rig of the user's own: its hardware, its runtime, and who measured it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self, get_args
 
 from opjoule.common.errors import OpjouleError
@@ -52,7 +53,7 @@ class Board:
     mlperf: bool = False  # whether the credit needs the wording that MLCommons asks for
     cautions: tuple[str, ...] = ()  # whole sentences, which hold for every prediction
 
-    @property
+    @cached_property
     def processor(self) -> Processor:
         """What decides a microcontroller's cycles."""
         device = self.device

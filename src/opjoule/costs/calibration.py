@@ -10,9 +10,9 @@ The doubt that remains gives the interval. The board's factor is the same for ev
 cancels in a ratio, and the others cancel as far as two models use the same kernels.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import exp, hypot, prod
 from typing import NamedTuple
@@ -87,12 +87,13 @@ class Calibration:
 
     def estimate(self, parts: Sequence[Part], steps: int, precision: str) -> Estimate:
         """In cycles, or for an energy in watts × cycles."""
-        by_step, by_factor, extrapolated = [0.0] * steps, Counter[str](), 0.0
+        by_step, by_factor, extrapolated = [0.0] * steps, defaultdict[str, float](float), 0.0
         for part in parts:
             cost = self.cost(part)
             if part.step is not None:
                 by_step[part.step] += cost
-            by_factor.update(dict.fromkeys(part.factors, cost))
+            for name in part.factors:
+                by_factor[name] += cost
             extrapolated += cost * part.extrapolated
         value = by_factor[BOARD]
         sure = precision in self.scores and not self.borrowed
@@ -147,7 +148,9 @@ def calibrate(prior: Calibration, observations: Sequence[Observation]) -> Calibr
         hat = slopes @ covariance @ (slopes.T / spreads**2)  # how the fit follows each observation
         for own in groups.values():
             squares = _PRIOR_OBSERVATIONS * usual**2 + np.sum(misses[own] ** 2)
-            spreads[own] = np.sqrt(squares / (_PRIOR_OBSERVATIONS + np.sum(1 - hat.diagonal()[own])))
+            spreads[own] = np.sqrt(
+                squares / (_PRIOR_OBSERVATIONS + np.sum(1 - hat.diagonal()[own]))
+            )
     errors = None
     if len(set(models)) >= _FEWEST_TO_SCORE:
         errors = np.abs(np.expm1(-_left_out(misses, hat, models)))

@@ -42,7 +42,7 @@ class CostModel:
         model.profile.require_shapes()
         measurement = self.measurement_of(model.profile)
         if not (measurement and measurement.readings):
-            return self.with_energy(self.priced(model))
+            return self._with_energy(self.priced(model))
         try:
             priced = self.priced(model)
         except NoEstimate:
@@ -58,18 +58,19 @@ class CostModel:
             clock_hz=self.board.clock_hz if self.kernel_costs else None,
             kernel_paths=priced.kernel_paths,
             measured=tuple(read),
-            modelled=self.with_energy(priced) if priced.estimates else None,
+            modelled=self._with_energy(priced) if priced.estimates else None,
         )
-        return self.with_energy(measured)
+        return self._with_energy(measured)
 
-    def with_energy(self, prediction: Prediction) -> Prediction:
+    def _with_energy(self, prediction: Prediction) -> Prediction:
         """Where nothing else gives the gross energy, it is latency times the board's power."""
-        estimates, power = dict(prediction.estimates), self.board.power
-        if power and LATENCY in estimates and GROSS_ENERGY not in estimates:
-            latency = estimates[LATENCY]  # a single reading has no interval, but the power has
-            latency = replace(latency, interval=latency.interval or (latency.value, latency.value))
-            estimates[GROSS_ENERGY] = latency.times(power.watts, DEVIATIONS * power.spread, "power")
-        return replace(prediction, estimates=estimates)
+        estimates, power = prediction.estimates, self.board.power
+        if not power or LATENCY not in estimates or GROSS_ENERGY in estimates:
+            return prediction
+        if (latency := estimates[LATENCY]).interval is None:  # one reading, but the power has doubt
+            latency = replace(latency, interval=(latency.value, latency.value))
+        energy = latency.times(power.watts, DEVIATIONS * power.spread, "power")
+        return replace(prediction, estimates=estimates | {GROSS_ENERGY: energy})
 
     def measurement_of(self, profile: Profile) -> Measurement | None:
         """What the board did with this very file, at this signature and these shapes."""
@@ -104,14 +105,15 @@ class CostModel:
     ) -> Self:
         """The same microcontroller at another clock or power, or with its weights elsewhere."""
         board, costs, measurements = self.board, self.kernel_costs, self.measurements
-        if costs is None:
-            given = {"--clock-mhz": clock_mhz, "--power-w": power_w, "--weights-in": weights_in}
-            if flags := [flag for flag, value in given.items() if value is not None]:
-                raise OpjouleError(
-                    f"{board.name} is not priced by a microcontroller's cycles, so it takes no "
-                    f"{joined(flags, 'or')}. Scale it to your own board with --scale-by."
-                )
+        given = {"--clock-mhz": clock_mhz, "--power-w": power_w, "--weights-in": weights_in}
+        flags = [flag for flag, value in given.items() if value is not None]
+        if not flags and (costs is None or board.clock_hz):
             return self
+        if costs is None:
+            raise OpjouleError(
+                f"{board.name} is not priced by a microcontroller's cycles, so it takes no "
+                f"{joined(flags, 'or')}. Scale it to your own board with --scale-by."
+            )
         board = board if clock_mhz is None else board.at_clock(clock_mhz)
         board = board if weights_in is None else board.with_weights_in(weights_in)
         if (board.require_clock(), board.device) != (self.board.clock_hz, self.board.device):

@@ -4,10 +4,10 @@ A *width* is half of a 90% interval, in natural logarithms. Independent widths a
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import exp, hypot, log
 from statistics import NormalDist
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
@@ -51,7 +51,7 @@ class Estimate:
             parts[name] = parts.get(name, 0.0) + cost
         return dict(sorted(parts.items(), key=lambda item: -item[1]))
 
-    def times(self, factor: float, width: float = 0.0, doubt: str = "") -> Self:
+    def times(self, factor: float, width: float = 0.0, doubt: str = "") -> "Estimate":
         """Multiplied by a factor whose own width all models share, under the name `doubt`."""
         value, interval = self.value * factor, self.interval
         if interval:
@@ -59,7 +59,7 @@ class Estimate:
             interval = (value / exp(below), value * exp(above))
         by_step = [cost * factor for cost in self.by_step]
         shared = {**self.shared, doubt: width} if width else self.shared
-        return replace(self, value=value, interval=interval, by_step=by_step, shared=shared)
+        return Estimate(value, interval, by_step, self.own_width, shared)
 
     @property
     def width(self) -> float:

@@ -131,7 +131,10 @@ def _sound_prices(costs: Prices) -> bool:
 
 def _sound_calibration(calibration: Calibration) -> bool:
     factors, rows = calibration.factors, calibration.covariance
-    spreads = [*vars(calibration.spreads).values(), *(s.spread or 1 for s in calibration.scores.values())]
+    spreads = [
+        *vars(calibration.spreads).values(),
+        *(s.spread or 1 for s in calibration.scores.values()),
+    ]
     return (
         BOARD in factors
         and all(0 < number < inf for number in (*factors.values(), *spreads))
