@@ -165,6 +165,8 @@ def price_layer(
     if (cache := processor.cache) and (share := uncached_share(model_weight_bytes, processor)):
         lines = share * _fetched_bytes(layer, work, cache.size_bytes) / cache.line_bytes
         misses, stall_cycles = misses + lines, stall_cycles + lines * cache.miss_cycles
+        if work.passes > 2 and layer.constant_bytes > cache.size_bytes:
+            doubt = doubt or "no board confirms that its weights are fetched again on every pass"
     counts = repeats * cycles * listed.factor, repeats * misses, repeats * stall_cycles
     return LayerCycles(step, operator, work.kernel, *counts, written, doubt)
 

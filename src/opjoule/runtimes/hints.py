@@ -184,7 +184,7 @@ def _as_pool(layer: Layer) -> tuple[str, list[Layer]] | None:
     keras = f"{kind}Pooling{len(shape) - 2}D"
     advice = (
         f"Replace the {layer.operator} of {{layers}} by a pool of its input's whole size "
-        f"(in Keras, Global{keras} by {keras} and Flatten)."
+        f"(in Keras, Global{keras} by {keras} and Flatten), and check the accuracy."
     )
     pool = layer._replace(operator=name, inputs=layer.inputs[:1], window=window, stride=window)
     return advice, _between_reshapes(pool, image, pooled)
@@ -239,8 +239,9 @@ def _of_types(layers: Sequence[Layer], plain: Sequence[Layer]) -> Iterator[Chang
     ports = [
         layer.step
         for layer in plain
-        if (layer.operator, layer.data.dtype, layer.sources) == ("QUANTIZE", "float32", (OUTSIDE,))
-        or (layer.operator == "DEQUANTIZE" and layer.sources and layer.step not in read)
+        if layer.operator in ("QUANTIZE", "DEQUANTIZE") and layer.sources
+        if (layer.sources == (OUTSIDE,) and layer.data.dtype != "int8")
+        or (layer.step not in read and layer.data.dtype == "int8")
     ]
     weighted = [layer for layer in plain if layer.operator in MIXING]
     if wide := [layer.step for layer in weighted if layer.data.dtype in ("float32", "int16")]:

@@ -73,6 +73,7 @@ class Layer(NamedTuple):
     per_channel: bool = False  # whether a dense layer has a scale for each output
     zero_offset: bool = False  # whether the input's zero point is 0
     aligned: bool = False  # whether the weights start at a multiple of 16 bytes in the file
+    flips_sign: bool = False  # whether QUANTIZE only moves the zero point, between uint8 and int8
     custom: bool = False
     sources: tuple[int, ...] = ()  # for each input, the step that writes it. Only hints need them
 
@@ -177,6 +178,10 @@ def _options(operator: Operator) -> dict[str, Any]:
         options["per_channel"] = name == "FULLY_CONNECTED" and len(weights.scales) > 1
     elif name == "BATCH_MATMUL":
         options = {"adjoint_x": option("AdjX", False), "adjoint_y": option("AdjY", False)}
+    elif name == "QUANTIZE" and operator.outputs:
+        source, result = operator.operand(0), operator.outputs[0]
+        shifted = source.dtype != result.dtype and abs(source.zero_point - result.zero_point) == 128
+        options = {"flips_sign": shifted and source.scale == result.scale}
     elif name in ("CONCATENATION", "PACK", "UNPACK"):
         options = {"axis": option("Axis", 0)}
     return options

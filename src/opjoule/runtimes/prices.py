@@ -35,6 +35,7 @@ def _reference(*pairs: str) -> dict[str, str]:
     return {f"reference_{a}": f"reference_{b}" for a, b in map(str.split, pairs)}
 
 
+_REQUANTIZED = "uint8_int8 int8_uint8 int8_int16 int8_int32 int16_int8 int16_int32 int32_int8"
 # A kernel that was not emulated -> one with the same loops and much the same work in them
 STAND_INS = {
     **dict.fromkeys(("conv_ansi", "dw_ansi", "fc_ansi"), "dw_c_mult1"),
@@ -53,15 +54,19 @@ STAND_INS = {
         "prelu_broadcast_float32 mul_broadcast_float32",
         "squared_difference_float32 sub_float32",
         "squared_difference_broadcast_float32 sub_broadcast_float32",
-        "quantize_int8_int16 quantize_int8",
-        "quantize_int16_int8 quantize_int8",
-        "quantize_int16_int32 quantize_int8",
+        "unidirectional_sequence_lstm_int8 fully_connected_int8",
+        "unidirectional_sequence_lstm_int16 fully_connected_int8",
+        "quantize_sign slice",
+        "dequantize_uint8_float32 dequantize_int8_float32",
+        *(f"quantize_{types} quantize_int8" for types in _REQUANTIZED.split()),
+        *(f"padv2_{dtype} pad_{dtype}" for dtype in ("float32", "int8", "int16")),
+        *(f"reduce_min_{dtype} reduce_max_{dtype}" for dtype in ("float32", "int8")),
     ),
 }
 # Only the ESP32-S3 takes a float convolution's prices from the INT8 one's. Its reference loops are
 # spent mostly on indices, so the Cortex-M4's prices would be four times too low. On an ESP32-S3,
-# netkit (James Lavrenz, MIT) timed two CNNs in both types: less the flash's time, FP32 took 0.34
-# and 0.43 as long.
+# netkit (James Lavrenz, MIT) timed two CNNs in both types. Less one pass over their weights in
+# flash, FP32 took 0.34 and 0.43 as long as INT8 in reference code.
 _FLOAT_FOR_INT8 = 0.4
 _NAMES = {"cortex-m4": "Cortex-M4", "esp32s3": "ESP32-S3"}
 

@@ -89,6 +89,8 @@ class Sliding:
         batch, height, width, channels = source
         _, rows, columns, filters = result
         window, stride, dilation = layer.window, layer.stride, layer.dilation
+        if min(*window, *stride, *dilation) < 1:
+            raise ValueError("a window's size, stride and dilation are at least 1")
         return cls(
             batch,
             Axis.of(height, window[0], stride[0], rows, dilation[0]),

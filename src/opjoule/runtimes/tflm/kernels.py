@@ -20,6 +20,8 @@ def work(layer: Layer) -> Work | None:
     name = f"reference_{layer.operator.lower()}"
     if move := _MOVES.get(layer.operator):  # one template serves every type
         return Work(name, move(layer))
+    if layer.flips_sign:
+        return Work(f"{name}_sign", _flat(layer))
     count = _ARITHMETIC.get(layer.operator)
     if count is None or is_hybrid(layer):
         return None
@@ -113,8 +115,11 @@ def _batch_matmul(layer: Layer) -> Amounts:
 def _lstm(layer: Layer) -> Amounts:
     """Each of four gates is a dense layer on the input and another on the last output."""
     steps, units = prod(layer.output.shape[:-1]), layer.output.shape[-1]
-    depth = layer.data.shape[-1] + units
-    return {"step": steps, "unit": steps * units, "mac": 4 * steps * units * depth}
+    macs = 4 * steps * units * (layer.data.shape[-1] + units)
+    if layer.data.dtype == "float32":
+        return {"step": steps, "unit": steps * units, "mac": macs}
+    # In a dense layer's terms, as none was emulated: a unit rescales eight sums and three products.
+    return {"row": 8 * steps, "output": 11 * steps * units, "output_by1": macs}
 
 
 def svdf(layer: Layer) -> Amounts:
