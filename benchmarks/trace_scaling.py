@@ -20,6 +20,7 @@ from pathlib import Path
 
 import numpy as np
 
+from opjoule.traces.export import Options
 from opjoule.traces.formats import read_export
 from opjoule.traces.summary import summarise
 
@@ -71,9 +72,9 @@ def peak_bytes() -> int:
 
 def cost(path: Path, warm_up: Path) -> tuple[float, int]:
     """CPU seconds, and the rise in peak memory. The tiny `warm_up` trace pays for late imports."""
-    summarise(read_export(warm_up, voltage_v=1.0))
+    summarise(read_export(warm_up, Options(voltage_v=1.0)))
     before_bytes, started_s = peak_bytes(), time.process_time()
-    window = summarise(read_export(path, voltage_v=1.0)).windows[0]
+    window = summarise(read_export(path, Options(voltage_v=1.0))).windows[0]
     assert window.mean_power_w and abs(window.mean_power_w - 0.2) < 0.01
     return time.process_time() - started_s, peak_bytes() - before_bytes
 
@@ -85,7 +86,7 @@ def main() -> int:
     print(f"{small:,} and {10 * small:,} samples; the target is a ratio of {TARGET_RATIO} or less")
     ratios = []
     context = get_context("forkserver")
-    context.set_forkserver_preload(["opjoule.traces.formats.csv_trace"])
+    context.set_forkserver_preload(["opjoule.traces.formats.csv"])
     fresh = ProcessPoolExecutor(1, context, max_tasks_per_child=1)
     with tempfile.TemporaryDirectory() as folder, fresh:
         paths = {size: Path(folder) / str(size) for size in (WARM_UP_SAMPLES, small, 10 * small)}

@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opjoule.analysis.columns import MAX_BYTES, MAX_LINES
-from opjoule.analysis.from_tables import read_tables
+from opjoule.analysis.from_tables import MAX_BYTES, MAX_LINES, read_tables
 from opjoule.common.errors import OpjouleError
 
 HEADER = "model,family,macs,energy_mj\n"
@@ -152,20 +151,20 @@ def test_tables_of_one_name_are_rigs_by_their_folders(tmp_path):
         ("", {}, "It is empty"),
         (HEADER, {}, "No row of"),
         (HEADER + "a,x,1,-1\n", {}, r"(?s)No row of.*line 2 \(a\): energy_mj is negative"),
-        (CLEAN.replace("family", "kind"), {}, "no column family.*--column family="),
-        (CLEAN.replace("energy_mj", "energy"), {}, "no column energy_j or energy_mj"),
-        (CLEAN, {"rig": "board"}, "no column 'board'"),
+        (CLEAN.replace("family", "kind"), {}, "no column of family.*--column family="),
+        (CLEAN.replace("energy_mj", "energy"), {}, "--unit energy="),
+        (CLEAN, {"rig": "board"}, "no column named 'board'"),
         (CLEAN, {"board": "rig"}, "opjoule has no such column"),
         (CLEAN + "a1,conv,99,1\n", {}, "line 5: a1 has macs 99, but 1500000"),
         (CLEAN + "a1,dense,1500000,1\n", {}, "line 5: a1 has family dense, but conv"),
         (HEADER[:-1] + ",board\na,x,1,1,pi\na,x,1,2,esp\n", {}, "--column rig=board"),
         (HEADER[:-1] + ",Test board\na,x,1,1,pi\na,x,1,2,esp\n", {}, "'rig=test board'"),
         (HEADER[:-1] + ",BoardID\na,x,1,1,1\na,x,1,2,2\n", {}, "--column rig=boardid"),
-        (CLEAN, {"energy_j": "energy_mj"}, "Pass --column energy_mj=energy_mj"),
+        (CLEAN, {"energy_j": "energy_mj"}, "Pass --column energy=energy_mj"),
         (
             CLEAN.replace("energy_mj", "Microjoules per run"),
             {"gross_energy_mj": "Microjoules per run"},
-            "'gross_energy_uj=microjoules per run'",
+            "'gross_energy=microjoules per run'",
         ),
         (
             CLEAN.replace("energy_mj", "T (ms)"),
@@ -173,7 +172,7 @@ def test_tables_of_one_name_are_rigs_by_their_folders(tmp_path):
             "cannot be read as one of energy",
         ),
         (CLEAN.replace("energy_mj", "E (mWh)"), {"energy_j": "E (mWh)"}, "says mwh"),
-        (HEADER[:-1] + ",energy_j\na,x,1,1,1\n", {}, "energy_j and energy_mj disagree"),
+        (HEADER[:-1] + ",energy_j\na,x,1,1,1\n", {}, "several columns of energy"),
         (HEADER[:-1] + ",simulated\na,x,1,1,perhaps\n", {}, "Write true or false"),
         ("model;family;macs;energy_j\na;x;1.500;2\n", {}, "may mean 1.5 or 1500"),
         (HEADER + "".join(f"m{n},f{n},1,1\n" for n in range(201)), {}, "201 families"),

@@ -3,15 +3,17 @@ import json
 import pytest
 
 from opjoule.cli import main
-from tests.traces.exports import GROSS_J, NET_J, energyrunner, ppk2_lines, runner_trial, save
+from tests.traces.exports import GROSS_J, NET_J, csv_lines, energyrunner, runner_trial, save
+
+CURRENTS = csv_lines("Time(ms),Current(uA)", lambda t, p, _: f"{5000 + t * 1e3:g},{p / 2.5e-6:.3f}")
 
 
 def test_json_has_windows_and_medians(opjoule, tmp_path):
     flags = "--voltage 2.5 --window 2:12 --window 14:24 --idle :2 --idle 36: --inferences 100"
-    done = opjoule("integrate", save(tmp_path, ppk2_lines()), *flags.split(), "--json")
+    done = opjoule("integrate", save(tmp_path, CURRENTS), *flags.split(), "--json")
     result = json.loads(done.stdout)
-    assert (done.returncode, done.stderr, result["trace_format"]) == (0, "", "Nordic PPK2")
-    assert result["columns"] == {"time": "Timestamp(ms)", "current": "Current(uA)"}
+    assert (done.returncode, done.stderr, result["trace_format"]) == (0, "", "CSV")
+    assert result["columns"] == {"time": "Time(ms)", "current": "Current(uA)"}
     expected = {"start_s": 14, "end_s": 24, "total_j": 3, "mean_power_w": 0.3, "net_j": 2}
     assert {key: result["windows"][1][key] for key in expected} == pytest.approx(expected)
     assert (result["gross_energy_j"], result["energy_j"]) == pytest.approx((GROSS_J, NET_J))
@@ -41,6 +43,8 @@ def test_there_is_no_figure_per_inference_without_a_count(tmp_path, capsys):
         ("trace1-energy.bin --window 12:2", "must end after it starts"),
         ("trace1-energy.bin --idle 0:3", "overlaps"),
         ("trace.csv --voltage 3 --idle 0:2", "also say where the inferences ran"),
+        ("trace.csv --column x", "write OURS=THEIRS"),
+        ("trace.csv --column volts=x", "one of time, power, current, voltage"),
         ("capture.jls", "Export it as CSV"),
         ("absent.csv", "absent.csv"),
         (".", "is a folder"),
@@ -48,7 +52,7 @@ def test_there_is_no_figure_per_inference_without_a_count(tmp_path, capsys):
 )
 def test_a_mistake_gives_a_message_and_no_number(tmp_path, monkeypatch, capsys, arguments, message):
     energyrunner(tmp_path)
-    save(tmp_path, ppk2_lines())
+    save(tmp_path, CURRENTS)
     (tmp_path / "capture.jls").touch()
     monkeypatch.chdir(tmp_path)
     assert main(["integrate", *arguments.split()]) == 1
@@ -65,7 +69,6 @@ def test_a_mistake_gives_a_message_and_no_number(tmp_path, monkeypatch, capsys, 
         "--window=0:nan",
         "--inferences=0",
         "--voltage=-3",
-        "--column=x",
     ],
 )
 def test_a_mistyped_flag_shows_how_to_write_it(capsys, flag):

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opjoule.common.cells import readings
 from opjoule.common.errors import OpjouleError
 from opjoule.tabular import table as user_table
+from opjoule.tabular.cells import readings
 from opjoule.tabular.table import read_user_table
 
 
@@ -22,11 +22,11 @@ def open_table(tmp_path):
 
 
 def whole(table, column):
-    return table.numbers(column)
+    return table.parse(table.cells[table.position(column)], column)
 
 
 def chunked(table, column):
-    return pd.concat(table.number_chunks([column]))[column]
+    return pd.concat(table.parse(part[table.position(column)], column) for part in table.chunks())
 
 
 both_ways = pytest.mark.parametrize("read", [whole, chunked])
@@ -118,10 +118,11 @@ def test_a_no_break_space_does_not_make_another_name(open_table):
         ("x,y\n0,5,1,5\n", "line 2: more cells"),
         ('x,y\n1,2\n"3,4\n5,6\n', "line 3: a quotation mark"),
         ("x,y,Y\n1,2,3\n", "2 columns named 'y'"),
-        ("a,b\n1,2\n", "begins 'a,b'. It needs a line with x and y"),
+        ("a,b\n1,2\n", "no column named 'y'. Line 1 has a, b"),
+        ("Dear all\n", "begins 'Dear all'. It needs x and y"),
         ("\n", "It is empty"),
-        (b"PK\x03\x04rest", "is a spreadsheet"),
-        ("x,y\n1,2\n".encode("utf-16"), "UTF-16"),
+        (b"\xd0\xcf\x11\xe0", "Save it as CSV UTF-8, or .xlsx"),
+        ("x,y\n1,2\n".encode("utf-16"), "not UTF-8"),
         ("x,y\nµ,2\n".encode("latin-1"), "not UTF-8"),
     ],
 )

@@ -60,11 +60,8 @@ def joulescope_lines(clock=lambda t: f"{t:.1f}"):
     )
 
 
-def ppk2_lines():
-    return csv_lines(
-        "Timestamp(ms),Current(uA),D0-D7",
-        lambda t, p, _: f"{5000 + t * 1000:g},{p / 2.5 * 1e6:.3f},0000000X",
-    )
+def codes(result):
+    return [warning.code for warning in result.warnings]
 
 
 def save(folder, lines):

@@ -54,3 +54,58 @@ def flat_traces(seed, samples=20_000):
         "skewed": 0.1 * rng.lognormal(0, 0.5, samples),
         "coarse meter": np.round(10.3 + 0.15 * noise) / 100,
     }
+
+
+def write_trace(path, power_w, rate_hz=RATE_HZ):
+    """As EnergyRunner's binary file, which is quick to write and marks no windows by itself."""
+    with path.open("wb") as file:
+        file.write(b"\xf1" + np.float32(rate_hz).tobytes())
+        for part_w in np.array_split(power_w, len(power_w) // 1_000_000 + 1):
+            (part_w * (1e6 / rate_hz)).astype("<f4").tofile(file)
+    return path
+
+
+SCENES = ("two levels", "wake cycles", "start-up", "off at first", "second kind", "layers")
+
+
+def scene(kind, seed):
+    """A board's power, and the gross energy of each inference, which is a whole wake cycle."""
+    rng = np.random.default_rng([seed, SCENES.index(kind)])
+
+    def between(low, high):
+        return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+    length, count = round(between(30, 600)), rng.integers(3, 15)
+    height_w = between(0.01, 1)
+    idle_w, rest = height_w * between(0.002, 3), length * between(0.5, 20)
+    work, lead, extra, least_w = [(length, height_w)], [], [], height_w
+    if kind == "wake cycles":
+        least_w, awake = height_w * between(0.03, 0.8), length * between(0.3, 15)
+        before = rng.choice([0, rng.uniform(0.1, 0.9), rng.uniform(0.1, 0.9)])
+        work = [(awake * before, least_w), *work, (awake * (1 - before), least_w)]
+        rest = (awake + length) * between(0.2, 5)
+    elif kind == "start-up":
+        stages = rng.integers(1, 3)
+        boot = [(length * between(0.3, 100), height_w * between(0.3, 10)) for _ in range(stages)]
+        lead = [(rest * rng.integers(2), 0), boot[0], (rest * rng.integers(2), 0), *boot[1:]]
+    elif kind == "off at first":
+        lead = [(rest * between(0.5, 5), -0.95 * idle_w), (length * between(0.1, 9), height_w / 2)]
+    elif kind == "second kind":  # a tick of housekeeping in each rest
+        extra = [(max(length * between(0.01, 0.15), 3), height_w * between(0.1, 1)), (rest / 2, 0)]
+    elif kind == "layers":
+        work = [(length / 6, height_w * rng.uniform(0.5, 1)) for _ in range(6)]
+        least_w = height_w / 2
+    parts, bursts = [*lead, (rest, 0)], []
+    for _ in range(count):
+        bursts.append(slice(len(parts), len(parts) + len(work)))
+        parts += [*work, (rest * rng.uniform(0.8, 1.2), 0), *extra]
+    samples = np.round([length for length, _ in parts]).astype(int)
+    power_w = idle_w + np.repeat([level_w for _, level_w in parts], samples)
+    power_w += rng.choice([0, 0.2]) * min(least_w, idle_w) * np.linspace(0, 1, len(power_w))
+    edges = np.append(0, samples.cumsum())
+    gross_j = (
+        np.median([power_w[edges[at.start] : edges[at.stop]].sum() for at in bursts]) / RATE_HZ
+    )
+    # Some meters' noise is the same at every level, and some grows with the reading.
+    noise_w = least_w if rng.integers(2) else power_w * least_w / (idle_w + least_w)
+    return power_w + noise_w * rng.normal(0, between(0.002, 0.06), len(power_w)), gross_j

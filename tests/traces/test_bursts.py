@@ -10,8 +10,8 @@ from opjoule.api.integrating import integrate
 from opjoule.cli import main
 from opjoule.common.errors import OpjouleError
 from opjoule.traces.bursts import find_bursts
-from opjoule.traces.export import steady_trace
-from tests.traces.exports import save
+from opjoule.traces.trace import steady_trace
+from tests.traces.exports import codes, save
 from tests.traces.planted import flat_traces, planted
 
 ROWS = np.arange(10_001)
@@ -20,11 +20,17 @@ CURRENT_UA = 1000 + 9000 * BUSY
 NET_J = 9e-3 * 2 * 0.05  # at 2 V
 
 
-def ppk2_csv(folder, pins="D0-D7", cells=("00000001", "00100001"), current_ua=CURRENT_UA):
+def ppk2_csv(
+    folder,
+    pins="D0-D7",
+    cells=("00000001", "00100001"),
+    current_ua=CURRENT_UA,
+    header="Timestamp(ms),Current(uA)",
+):
     rows = (
         f"{ms},{ua},{cells[int(on)]}" for ms, ua, on in zip(ROWS, current_ua, BUSY, strict=True)
     )
-    return save(folder, [f"Timestamp(ms),Current(uA),{pins}", *rows])
+    return save(folder, [f"{header},{pins}", *rows])
 
 
 def ppk2_session(folder, version=2, spare=b""):
@@ -62,14 +68,16 @@ def test_auto_finds_planted_bursts_through_drift_and_noise(tmp_path, seed, duty)
 
 
 def test_a_flat_trace_has_no_bursts():
-    for kind, power_w in flat_traces(0, 4000).items():
-        assert find_bursts(steady_trace(power_w, 1000)) == [], kind
+    for power_w in flat_traces(0, 4000).values():
+        with pytest.raises(OpjouleError, match="finds no bursts"):
+            find_bursts(steady_trace(power_w, 1000))
 
 
-def test_low_bursts_are_found_beside_high_ones_and_in_blocks():
+def test_low_bursts_are_found_beside_high_ones_and_in_blocks(monkeypatch):
     power_w = 0.01 + BUSY * (0.02 + 0.02 * (ROWS // 1000))
     for blocks in (20_000, 1_000):
-        found = find_bursts(steady_trace(power_w[1:], 1000), blocks)
+        monkeypatch.setattr("opjoule.traces.bursts._MOST_BLOCKS", blocks)
+        found = find_bursts(steady_trace(power_w[1:], 1000)).edges
         assert np.allclose(found, [(at + 0.5, at + 0.55) for at in range(10)])
 
 
@@ -83,7 +91,10 @@ def test_auto_says_when_it_finds_none_and_still_draws(tmp_path, capsys):
 def test_a_cut_burst_is_broken_and_a_short_one_is_no_inference(tmp_path):
     current_ua = np.where((ROWS < 20) | (abs(ROWS - 3000) < 3), 10_000, CURRENT_UA)
     result = integrate(
-        ppk2_csv(tmp_path, current_ua=current_ua), voltage=2, auto=True, inferences=1
+        ppk2_csv(tmp_path, current_ua=current_ua, header="t_ms,i_ua"),
+        voltage=2,
+        auto=True,
+        inferences=1,
     )
     assert [window.status for window in result.windows] == ["broken"] + ["ok"] * 11
     assert [window.inferences for window in result.windows[1:]].count(None) == 1
@@ -136,15 +147,14 @@ def test_a_damaged_or_newer_session_is_refused(tmp_path):
 @pytest.mark.parametrize(
     ("options", "warning"),
     [
-        ({"inferences": 10}, "Window 0 is mostly idle, with bursts in 5%"),
-        ({"window": (0.5, 0.53)}, "cuts a burst"),
-        ({"window": (0.5, 0.55), "idle": (1, 2)}, "holds part of a burst"),
-        ({"auto": True, "inferences": 10}, "pass --inferences 1"),
+        ({"inferences": 10}, "mostly_idle"),
+        ({"window": (0.5, 0.53)}, "cuts_burst"),
+        ({"window": (0.5, 0.55), "idle": (1, 2)}, "busy_idle"),
+        ({"auto": True, "inferences": 10}, "count_of_windows"),
     ],
 )
 def test_a_misplaced_window_draws_a_warning(tmp_path, options, warning):
-    (only,) = integrate(ppk2_session(tmp_path), voltage=2, **options).warnings
-    assert warning in only
+    assert codes(integrate(ppk2_session(tmp_path), voltage=2, **options)) == [warning]
 
 
 def test_the_results_attributes_are_the_keys_of_the_json(tmp_path, capsys):

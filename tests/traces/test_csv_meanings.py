@@ -8,6 +8,7 @@ import pytest
 from opjoule.api.integrating import integrate
 from opjoule.common.errors import OpjouleError
 from opjoule.tabular import table as user_table
+from tests.traces.exports import codes
 
 TENTHS = np.arange(101) / 10
 
@@ -68,21 +69,21 @@ def test_each_of_these_is_two_watts(run, header, row, options):
 @pytest.mark.parametrize(
     ("header", "row", "options", "warning"),
     [
-        ("t_s,Vsense (mV),I (A)", "10,0.4", {"voltage": 5}, "The flag is used"),
-        ("t_s,U (V),I (A)", lambda t: (f"{t},5,", f"{t},,0.4")[tick(t) % 2], {}, "some rows"),
-        ("t_s,U (V),I (A)", lambda t: f"{t},{'' if tick(t) % 10 else 5},0.4", {}, "some rows"),
-        ("t_s,p_w", lambda t: f"{int(t)},2", {}, "spread evenly"),
-        ("t_s,p_w", lambda t: "\n".join([f"{t},{1 + tick(t) % 2 * 2}"] * 2), {}, "count once"),
-        ("t_s,p_w,U (V),I (A)", "2,230,0.015", {}, "The power column is used"),
-        ("t_s,p_w,U (V),I (A)", "2,5,4", {"column": {"power": "p_w"}}, "gives 20.0 W"),
-        ("t_s,p_w", lambda t: f"{t},{4 * (t > 5)}", {}, "taken to be off"),
-        ("Sample rate: 1 kHz\nt_s,p_w", "2", {}, "states 1,000 Hz"),
+        ("t_s,Vsense (mV),I (A)", "10,0.4", {"voltage": 5}, "flag_voltage"),
+        ("t_s,U (V),I (A)", lambda t: (f"{t},5,", f"{t},,0.4")[tick(t) % 2], {}, "held"),
+        ("t_s,U (V),I (A)", lambda t: f"{t},{'' if tick(t) % 10 else 5},0.4", {}, "held"),
+        ("t_s,p_w", lambda t: f"{int(t)},2", {}, "shared_times"),
+        ("t_s,p_w", lambda t: "\n".join([f"{t},{1 + tick(t) % 2 * 2}"] * 2), {}, "shared_times"),
+        ("t_s,p_w,U (V),I (A)", "2,230,0.015", {}, "power_differs"),
+        ("t_s,p_w,U (V),I (A)", "2,5,4", {"column": {"power": "p_w"}}, "power_differs"),
+        ("t_s,p_w", lambda t: f"{t},{4 * (t > 5)}", {}, "zeros_kept"),
+        ("Sample rate: 1 kHz\nt_s,p_w", "2", {}, "rate_differs"),
     ],
 )
 def test_two_watts_that_need_a_word(run, header, row, options, warning):
     result = run(header, row, **options)
     assert joules(result) == 20
-    assert warning in " ".join(result.warnings)
+    assert warning in codes(result)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +98,7 @@ def test_two_watts_that_need_a_word(run, header, row, options, warning):
         ("Time,Power\ns,?W", "2", "--unit power="),
         ("t_s,Vsense (mV),I (A)", "10,0.4", "sense resistor"),
         ("t_s,p_mw,U (V),I (mA)", "31.25,5,50", "gives 250 mW.*--column 'current=I"),
-        ("t_s,p_w,Energy (Wh)", lambda t: f"{t},2,{t / 1.8}", "gives 19800 J"),
+        ("t_s,p_w,Energy (Wh)", lambda t: f"{t},2,{t / 1.8}", "gives 20000 J"),
         ("t_s,x,p_w", lambda t: f"{t},{tick(t) % 2},{1 + tick(t) % 2}", "--where x=0.*--pool x"),
         ("t_s,rail,p_w", lambda t: f"{t},a,1\n{t},b,1\n{t},c,1\n{t},d,2", "--where rail=a"),
         ("t_s,x,U (V),I (A)", lambda t: f"{t},{('0,5', '1,12')[int(t) % 2]},1", "--where x=0"),
@@ -134,7 +135,7 @@ def test_a_meters_fault_breaks_its_window_unless_it_is_trusted(run, bad, until_s
     result = run("t_s,bus_V,current_mA", row, **options)
     assert [window.status for window in result.windows] == ["ok", "broken"]
     trusted = run("t_s,bus_V,current_mA", row, trust_readings=True, **options)
-    assert "missing" not in " ".join(trusted.warnings)
+    assert trusted.windows[1].status == "ok" or "missing" not in trusted.windows[1].reason
 
 
 def test_zeros_that_the_shunt_contradicts_are_missing(run):
@@ -159,7 +160,7 @@ def test_pins_states_and_loads_are_not_channels(run):
 
     result = run("t_s,p_w,busy,state,cpu", row, window=(0.9, 1.9))
     assert (joules(result), result.warnings) == (3, [])
-    assert "--marker COLUMN=VALUE" in run("t_s,p_w,busy,state,cpu", row).warnings[0]
+    assert run("t_s,p_w,busy,state,cpu", row).warnings[0].fields == {"column": "state"}
 
 
 def test_a_torn_last_cell_is_never_read_as_a_number(run):
@@ -181,7 +182,7 @@ def test_another_day_is_a_gap(run):
         result = run(
             header, lambda t, f=form: f.format(1 + (t > 4), t) + ",2", range(9), window=(0, 4)
         )
-        assert "A gap of 86401 s" in result.warnings[0]
+        assert result.warnings[0].fields == {"gap_s": 86_401}
 
 
 def test_rounded_times_are_no_gaps_but_lost_rows_are(run):
@@ -207,8 +208,7 @@ def test_a_given_rate_checks_the_times(run):
 
 
 def test_implausible_figures_draw_warnings(run):
-    supply, power = run("t_s,i_a", "5", voltage=3300).warnings
-    assert "3300 V is implausible" in supply and "16,500 W is implausible" in power
+    assert codes(run("t_s,i_a", "5", voltage=3300)) == ["implausible_voltage", "implausible_power"]
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,7 @@ def test_another_day_is_a_gap_however_its_column_spells_it(run, form):
     def row(t):
         return f"{form.format(1 + (t > 4))},10:00:{t:02},2"
 
-    assert "A gap of 86401 s" in run("day,time,p_w", row, range(9), window=(0, 4)).warnings[0]
+    assert run("day,time,p_w", row, range(9), window=(0, 4)).warnings[0].fields["gap_s"] == 86_401
 
 
 def test_a_column_of_units_scales_each_row(run):
@@ -263,9 +263,29 @@ def test_a_torn_exponent_and_a_cards_padding_are_no_readings(run, last):
     times = np.arange(1000) / 100
     result = run("t_s,i_a", "4.000e-01", times, end=f"\n10.0,{last}", voltage=5)
     assert joules(result) == 20
-    assert "cut short" in result.warnings[0]
+    assert codes(result) == ["cut_short"]
 
 
-def test_a_supply_that_leaps_draws_a_warning(run):
-    result = run("t_s,bus_V,i_ma", lambda t: f"{t},{'32.764,-0.1' if 3 < t < 4 else '5,400'}")
-    assert "twice its usual level on line 33 and 8 more" in result.warnings[0]
+def test_a_supply_that_leaps_breaks_its_window(run):
+    def row(t):
+        return f"{t},{'32.764,-0.1' if 3 < t < 4 else '5,400'}"
+
+    result = run("t_s,bus_V,i_ma", row, window=[(0, 3), (3, 5)])
+    assert [window.status for window in result.windows] == ["ok", "broken"]
+
+
+def test_a_few_huge_readings_draw_a_warning(run):
+    result = run("t_s,p_w", lambda t: f"{t},{8388.607 if t in (4, 7) else 0.25}")
+    assert codes(result)[0] == "spikes_kept"
+
+
+@pytest.mark.parametrize("heading", ["terminal", "pin", "max_freq"])
+def test_channels_stop_under_a_heading_like_a_pins_or_a_spreads(run, heading):
+    with pytest.raises(OpjouleError, match=f"--where {heading}=A0"):
+        run(f"t_s,{heading},p_w", lambda t: f"{t},{('A0,1', 'A1,3')[tick(t) % 2]}")
+
+
+@pytest.mark.parametrize(("heading", "labels"), [("node", "01"), ("run", "12")])
+def test_runs_and_a_switch_that_moves_once_draw_a_warning(run, heading, labels):
+    result = run(f"t_s,{heading},p_w", lambda t: f"{t},{labels[t > 5]},{1 + 2 * (t > 5)}")
+    assert result.warnings[0].fields == {"column": heading}

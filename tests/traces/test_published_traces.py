@@ -9,8 +9,6 @@ import pytest
 
 from opjoule.api.integrating import integrate
 from opjoule.common.errors import OpjouleError
-from opjoule.traces.formats import read_export
-from opjoule.traces.summary import summarise
 
 
 @pytest.mark.parametrize(
@@ -27,7 +25,7 @@ def test_every_window_and_the_median_match_the_runner(reference_data, name):
     totals_uj = re.findall(r"Energy +: +(\S+) uJ", printed)
     median_uj = re.search(r"Median energy cost is (\S+)", printed)[1]
 
-    summary = summarise(read_export(path))
+    summary = integrate(path)
 
     expected_j = [
         None if total == "nan" else pytest.approx(float(total) / 1e6, rel=1e-3)
@@ -42,7 +40,7 @@ def test_every_window_and_the_median_match_the_runner(reference_data, name):
 def test_joulescope_matches_its_own_accumulator_at_every_row(reference_data, name):
     path = reference_data / "energy" / "traces" / "pi3_joulescope" / name
     rows = pd.read_csv(path)[1:]
-    summary = summarise(read_export(path), [(0, end_s) for end_s in rows["#time"]])
+    summary = integrate(path, window=[(0, end_s) for end_s in rows["#time"]])
     totals_j = [window.total_j for window in summary.windows]
     assert totals_j == pytest.approx(rows["energy"].tolist(), rel=1e-3)
 
@@ -66,4 +64,4 @@ def test_auto_gives_no_median_where_warm_up_runs_join_the_bursts(reference_data,
     (path := tmp_path / "results.json").write_text(json.dumps(trials[1:]))
     found = integrate(path, auto=True, inferences=300)
     assert found.gross_energy_j is None
-    assert "cannot tell" in found.warnings[0]
+    assert "no_median" in [each.code for each in found.warnings]

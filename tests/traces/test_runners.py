@@ -3,33 +3,31 @@ import math
 
 import pytest
 
+from opjoule import integrate
 from opjoule.common.errors import OpjouleError
-from opjoule.traces.formats import read_export
-from opjoule.traces.summary import summarise
 from tests.traces.exports import GROSS_J, NET_J, energyrunner, runner_trial
 
 
 def test_energyrunner_gives_its_windows_and_counts(tmp_path):
-    export = read_export(energyrunner(tmp_path))
-    summary = summarise(export, idles=[(0, 2), (36, 38)])
+    summary = integrate(energyrunner(tmp_path), idle=[(0, 2), (36, 38)])
     assert [window.total_j for window in summary.windows] == pytest.approx([3, 3, 3])
     assert (summary.gross_energy_j, summary.energy_j) == pytest.approx((GROSS_J, NET_J))
     assert summary.latency_s == pytest.approx(0.1)
-    assert export.warnings + summary.warnings == []
+    assert summary.warnings == []
 
 
 def test_energyrunner_without_its_log_needs_a_count(tmp_path):
-    export = read_export(energyrunner(tmp_path, log=False))
-    assert summarise(export).gross_energy_j is None
-    assert summarise(export, inferences=100).gross_energy_j == pytest.approx(GROSS_J)
+    path = energyrunner(tmp_path, log=False)
+    assert integrate(path).gross_energy_j is None
+    assert integrate(path, inferences=100).gross_energy_j == pytest.approx(GROSS_J)
 
 
 def test_energyrunner_without_timestamps_is_one_window(tmp_path):
     path = energyrunner(tmp_path)
     (tmp_path / "trace1-timestamps.json").unlink()
-    export = read_export(path)
-    assert [window.total_j for window in summarise(export).windows] == pytest.approx([9.8])
-    assert "trace1-timestamps.json" in export.warnings[0]
+    result = integrate(path)
+    assert [window.total_j for window in result.windows] == pytest.approx([9.8])
+    assert result.warnings[0].code == "no_timestamps"
 
 
 @pytest.mark.parametrize(
@@ -37,7 +35,7 @@ def test_energyrunner_without_timestamps_is_one_window(tmp_path):
 )
 def test_a_trace_stretched_against_its_timestamps_is_refused(tmp_path, stretch, log):
     with pytest.raises(OpjouleError, match="stretched or cut short"):
-        read_export(energyrunner(tmp_path, stretch, log=log))
+        integrate(energyrunner(tmp_path, stretch, log=log))
 
 
 @pytest.mark.parametrize(
@@ -51,11 +49,11 @@ def test_a_trace_stretched_against_its_timestamps_is_refused(tmp_path, stretch, 
 )
 def test_timestamps_that_cannot_be_paired_are_refused(tmp_path, stamps_s, message):
     with pytest.raises(OpjouleError, match=message):
-        read_export(energyrunner(tmp_path, stamps_s=stamps_s))
+        integrate(energyrunner(tmp_path, stamps_s=stamps_s))
 
 
 def test_a_window_that_disagrees_with_the_host_is_broken(tmp_path):
-    summary = summarise(read_export(energyrunner(tmp_path, stamps_s=[0, 2, 12, 15, 24, 26, 36])))
+    summary = integrate(energyrunner(tmp_path, stamps_s=[0, 2, 12, 15, 24, 26, 36]))
     assert [window.status for window in summary.windows] == ["ok", "broken", "ok"]
     assert "log.txt says 10.020 s" in summary.windows[1].reason
 
@@ -64,13 +62,13 @@ def test_a_cut_binary_is_refused(tmp_path):
     path = energyrunner(tmp_path)
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(OpjouleError, match="cut short"):
-        read_export(path)
+        integrate(path)
 
 
 def summarise_results(folder, content):
     path = folder / "results.json"
     path.write_text(content if isinstance(content, str) else json.dumps(content))
-    return summarise(read_export(path))
+    return integrate(path)
 
 
 def test_runner_trials_are_laid_end_to_end(tmp_path):

@@ -3,26 +3,26 @@
 import logging
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from opjoule.common.errors import OpjouleError
+from opjoule.common.notices import Notice
 from opjoule.common.options import listed
 from opjoule.common.text import printable
-from opjoule.traces.bursts import find_bursts
+from opjoule.traces.bursts import find_bursts, rough_bursts
+from opjoule.traces.export import ActiveWindow, Export, Options
 from opjoule.traces.formats import read_export
-from opjoule.traces.formats.headings import SI_UNITS
-from opjoule.traces.pulses import idles_between, windows_of
+from opjoule.traces.plot import plot_trace, require_plot_path
 from opjoule.traces.summary import Summary, WindowEnergy, summarise
-from opjoule.traces.trace import Edges, Trace
-from opjoule.traces.window_checks import burst_warnings
+from opjoule.traces.trace import Edges
+from opjoule.traces.windows import idles_between, placement_warnings, windows_of
 
 logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
-PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 _SLOW_BYTES = 200_000_000
 _SUPPLY_V = (0.4, 60.0)
 
@@ -31,18 +31,18 @@ Span = tuple[float | None, float | None]  # seconds; None is the trace's start o
 
 @dataclass(frozen=True)
 class Integration:
-    """The three figures are medians per inference, and None where they are unknown."""
+    """The energy of a trace's windows. The JSON leaves out the medians that are None."""
 
-    format_version: int
-    trace_format: str
-    columns: dict[str, str]
+    format_version: int  # of the JSON
+    trace_format: str  # the meter whose file it is, or "CSV"
+    columns: dict[str, str]  # the heading that was read for each quantity
     samples: int
     duration_s: float
     windows: list[WindowEnergy]
-    gross_energy_j: float | None
-    energy_j: float | None
+    gross_energy_j: float | None  # the median per inference
+    energy_j: float | None  # the same above idle
     latency_s: float | None
-    warnings: list[str]
+    warnings: list[Notice]
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None}
@@ -71,58 +71,54 @@ def integrate(
     The options are the command's flags: `--window 2:12` is `window=(2, 12)`, or a list of such
     pairs, and `--unit time=ms` is `unit={"time": "ms"}`. Warnings are logged as well as returned.
     """
-    path = Path(trace)
-    if sum(map(bool, (len(window), auto, marker))) > 1:
+    path, picture = _path("trace", trace), None if plot is None else _path("plot", plot)
+    windows, idles = _spans("window", window), _spans("idle", idle)
+    if sum(map(bool, (windows, auto, marker))) > 1:
         raise OpjouleError("Give only one of --window, --auto and --marker.")
-    _refuse_unless_positive(inferences=inferences, voltage=voltage, rate=rate, max_gap=max_gap)
-    picture = None if plot is None else _plot_path(Path(plot), path)
-    warnings: list[str] = []
+    for name, value in {"voltage": voltage, "rate": rate, "max_gap": max_gap}.items():
+        if value is not None and not (isinstance(value, Real) and 0 < value < math.inf):
+            raise OpjouleError(f"{name} is {value!r}. Give a number above zero.")
+    if inferences is not None and not (
+        isinstance(inferences, Real) and inferences >= 1 and inferences % 1 == 0
+    ):
+        raise OpjouleError(f"inferences is {inferences!r}. Give a whole number above zero.")
+    flags = _names("column", column), _names("unit", unit), _names("where", where)
+    options = Options(
+        voltage, max_gap, rate, *flags, listed(pool), marker and str(marker), trust_readings
+    )
+    warnings: list[Notice] = []
 
-    def warn(texts: Sequence[str]) -> None:
-        warnings.extend(texts)
-        for text in texts:
-            logger.warning("%s", text)
+    def warn(notices: Sequence[Notice]) -> None:
+        warnings.extend(notices)
+        for notice in notices:
+            logger.warning("%s", notice)
 
     if voltage and not _SUPPLY_V[0] <= voltage <= _SUPPLY_V[1]:
-        warn([f"A supply of {voltage:g} V is implausible for a board. --voltage takes volts."])
-    if (size_bytes := path.stat().st_size) > _SLOW_BYTES:
-        logger.info("Reading %s MB", f"{size_bytes / 1e6:,.0f}")
-    export = read_export(
-        path,
-        voltage_v=voltage,
-        max_gap_s=max_gap,
-        rate_hz=rate,
-        columns=_by_quantity("column", column),
-        units=_by_quantity("unit", unit),
-        where=where or {},
-        pool=listed(pool),
-        marker=marker,
-        trust_readings=trust_readings,
-    )
-    warn(export.warnings)
-    windows, idles = _edges(export.trace, window), _edges(export.trace, idle)
-    summary: Summary | None = None
+        sentence = f"A supply of {voltage:g} V is implausible for a board. --voltage takes volts."
+        warn([Notice("implausible_voltage", sentence)])
     try:
-        pulses = _bursts(export.trace) if auto else export.marks
-        found, remarks = windows_of(export.trace, pulses, inferences) if pulses else ([], [])
-        warn(remarks + (_count_warnings(len(found), inferences, auto) if found else []))
-        given_idles, idles = idles, idles or (idles_between(export.trace, pulses) if pulses else [])
-        summary = summarise(export, windows, idles, None if found else inferences, found)
-        warn(summary.warnings)
-        own = auto or (export.runs and not windows)  # such windows need no second opinion
-        placed = {
-            index: (each.start_s, each.end_s)
-            for index, each in enumerate(summary.windows)
-            if each.status == "ok" and not own
-        }
-        warn(burst_warnings(export.trace, placed, given_idles if auto else idles, bool(marker)))
-    finally:
-        if picture:  # also after a stop, which the picture may explain
-            from opjoule.traces.plot import plot_trace
-
-            shown = (summary.windows, idles) if summary else ([], [])
-            plot_trace(picture, printable(path.name), export.trace, *shown)
-            logger.info("Plot: %s", picture)
+        if picture:
+            require_plot_path(picture)
+        if path.is_file() and (size_bytes := path.stat().st_size) > _SLOW_BYTES:
+            logger.info("Reading %s MB", f"{size_bytes / 1e6:,.0f}")
+        export = read_export(path, options)
+        warn(export.warnings)
+        summary: Summary | None = None
+        try:
+            edges = (
+                [(a or 0.0, export.trace.end_s if b is None else b) for a, b in each]
+                for each in (windows, idles)
+            )
+            summary, shown_idles = _summarise(
+                export, *edges, inferences and int(inferences), auto, warn
+            )
+        finally:
+            if picture:  # also after a stop, which the picture may explain
+                shown = (summary.windows, shown_idles) if summary else ([], [])
+                plot_trace(picture, printable(path.name), export.trace, *shown)
+                logger.info("Plot: %s", picture)
+    except OSError as error:
+        raise OpjouleError(f"{error.filename or path}: {error.strerror}.") from error
     return Integration(
         FORMAT_VERSION,
         export.format,
@@ -137,56 +133,78 @@ def integrate(
     )
 
 
-def _bursts(trace: Trace) -> list[Edges]:
-    if not (bursts := find_bursts(trace)):
-        raise OpjouleError(
-            "--auto finds no bursts, and cannot tell where any work ran. The trace is flat, or "
-            "nothing rises clear of one idle level and returns to it. Look at it with --plot "
-            "trace.png, then give --window or --marker."
+def _summarise(
+    export: Export,
+    windows: list[Edges],
+    given_idles: list[Edges],
+    inferences: int | None,
+    auto: bool,
+    warn: Callable[[Sequence[Notice]], None],
+) -> tuple[Summary, list[Edges]]:
+    """Place the windows and the idle spans, integrate them, and check where they lie."""
+    trace, found, idles = export.trace, list[ActiveWindow](), given_idles
+    pulses, heights_w, remarks = find_bursts(trace) if auto else (export.marks, None, [])
+    if pulses:
+        found, doubts = windows_of(trace, pulses, inferences, heights_w)
+        warn(remarks + doubts + _count_warnings(len(found), inferences, auto))
+        idles = idles or idles_between(trace, pulses)
+    summary = summarise(export, windows, idles, None if found else inferences, found)
+    warn(summary.warnings)
+    own = auto or (export.runs and not windows)  # such windows need no second opinion
+    placed = {
+        index: (each.start_s, each.end_s)
+        for index, each in enumerate(summary.windows)
+        if each.status == "ok" and not own
+    }
+    if placed or given_idles:
+        checked_idles = given_idles if auto else idles
+        warn(
+            placement_warnings(
+                trace, rough_bursts(trace), placed, checked_idles, bool(export.marks)
+            )
         )
-    return bursts
+    return summary, idles
 
 
-def _count_warnings(windows: int, inferences: int | None, auto: bool) -> list[str]:
-    if not inferences or inferences == 1:
-        return []
-    if inferences == windows:
-        return [
+def _count_warnings(windows: int, inferences: int | None, auto: bool) -> list[Notice]:
+    if (inferences or 1) > 1 and inferences == windows:
+        sentence = (
             f"--inferences is the count in each window. If each of these {windows:,} is one "
             "inference, pass --inferences 1."
-        ]
-    if auto:
-        return [
-            "Power alone cannot tell warm-up runs from timed ones. If a burst holds both, count "
-            "both in --inferences."
-        ]
-    return []
-
-
-def _edges(trace: Trace, spans: Any) -> list[Edges]:
-    one = len(spans) == 2 and all(end is None or isinstance(end, Real) for end in spans)
-    return [
-        (float(start_s or 0), trace.end_s if end_s is None else float(end_s))
-        for start_s, end_s in ([spans] if one else spans)
-    ]
-
-
-def _by_quantity(flag: str, given: Mapping[str, str] | None) -> dict[str, str]:
-    names = {ours.lower(): theirs for ours, theirs in (given or {}).items()}
-    if unknown := names.keys() - SI_UNITS.keys():
-        raise OpjouleError(f"--{flag} {min(unknown)}=...: put one of {', '.join(SI_UNITS)} first.")
-    return names
-
-
-def _refuse_unless_positive(**values: float | None) -> None:
-    for name, value in values.items():
-        if value is not None and not 0 < value < math.inf:
-            raise OpjouleError(f"{name} is {value}. Give a number above zero.")
-
-
-def _plot_path(plot: Path, trace: Path) -> Path:
-    if plot.suffix.lower() not in PLOT_SUFFIXES or plot.resolve() == trace.resolve():
-        raise OpjouleError(
-            f"--plot {plot}: name a file for the picture, ending in .png, .svg or .pdf."
         )
-    return plot
+        return [Notice("count_of_windows", sentence)]
+    sentence = (
+        "Power alone cannot tell warm-up runs from timed ones. If a burst holds both, count "
+        "both in --inferences."
+    )
+    return [Notice("warm_up", sentence)] if auto and (inferences or 1) > 1 else []
+
+
+def _path(name: str, given: Any) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise OpjouleError(f"{name} is a {type(given).__name__}. Give the path of a file.")
+    return Path(given)
+
+
+def _spans(name: str, given: Any) -> list[Span]:
+    """One pair of seconds, or several, as a list."""
+    try:
+        spans = [] if given is None else list(given)
+        one = len(spans) == 2 and all(end is None or isinstance(end, Real) for end in spans)
+        pairs = [
+            [end if end is None else end + 0.0 for end in span]
+            for span in ([spans] if one else spans)
+        ]
+        return [(start_s, end_s) for start_s, end_s in pairs]
+    except (TypeError, ValueError):
+        raise OpjouleError(
+            f"{name} is {given!r}. Give seconds, as in (2, 12), or a list of such pairs."
+        ) from None
+
+
+def _names(name: str, given: Any) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise OpjouleError(f"{name} is {given!r}. Give a dict, with a key for each --{name}.")
+    return {
+        str(key): value if name == "where" else str(value) for key, value in (given or {}).items()
+    }

@@ -24,7 +24,6 @@ from opjoule.common.units import si_text
 if TYPE_CHECKING:
     from opjoule.api.integrating import Integration
 
-_QUANTITIES = ("time", "power", "current", "voltage")
 _SHOWN_WINDOWS = 30
 
 
@@ -48,11 +47,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         add(flag, type=_positive, metavar=metavar, help=summary)
     add(
         "--column",
-        type=_column,
         action="append",
         default=[],
         metavar="OURS=THEIRS",
-        help=f"the CSV column that holds one of {', '.join(_QUANTITIES)}",
+        help="the column of time, power, current or voltage; with no header, give its number",
     )
     add_file_flags(parser)
     add("--trust-readings", action="store_true", help="keep readings that look like meter faults")
@@ -134,12 +132,3 @@ def _count(text: str) -> int:
     if not ((value := _number(text)) >= 1 and value.is_integer()):
         raise argparse.ArgumentTypeError(f"write a whole number above zero, not {text!r}")
     return int(value)
-
-
-def _column(text: str) -> str:
-    ours, _, theirs = (part.strip() for part in text.partition("="))
-    if ours.lower() not in _QUANTITIES or not theirs:
-        raise argparse.ArgumentTypeError(
-            f"write one of {', '.join(_QUANTITIES)}, then = and a heading, not {text!r}"
-        )
-    return text

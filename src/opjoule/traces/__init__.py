@@ -1,1 +1,1 @@
-"""Power traces: reading and integration."""
+"""Power traces: meters' formats, finding windows, and integrating them."""

@@ -2,23 +2,28 @@
 
 The trace is taken for an idle level that drifts slowly, and bursts that stand clear of its noise.
 The two are fitted in turn from several first guesses, and the fit that leaves least unexplained
-wins. Where noise hides the levels, samples are averaged in ever wider blocks. A trace that has no
-two such levels gives no bursts. Power alone cannot say what ran in a burst.
+wins. Where noise hides the levels, samples are averaged in ever wider blocks. A long trace is
+tried in blocks first, and then at its full rate, by a fit to snippets from all along it.
+
+A trace may dwell at more levels, as when a board sleeps, wakes, and works. Idle is then the lowest
+level that it comes back to. Power alone cannot say what ran in a burst.
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from opjoule.common.arrays import Floats
-from opjoule.traces.pulses import Indices, edges_of, runs_of
-from opjoule.traces.trace import Edges, Trace
+from opjoule.common.errors import OpjouleError
+from opjoule.common.notices import Notice
+from opjoule.common.units import si_text
+from opjoule.traces.trace import Edges, Flags, Indices, Trace, runs_of
 
-MOST_BLOCKS = 1 << 20
+_MOST_BLOCKS, _ROUGH_BLOCKS, _SNIPPETS = 1 << 20, 1 << 16, 128
 # In standard deviations of the idle noise. Each threshold is 6.5 from the level that must not
 # cross it, which Gaussian noise does once in 10^10 samples.
 _CLEAR, _ON, _OFF = 9.0, 6.5, 2.5
@@ -26,42 +31,174 @@ _LEAST_SHARE = 0.15  # of the usual burst's height: the thresholds in a trace wi
 _LEAST_RISE = 0.015  # of the idle power: less may be one step of the meter
 _LEAST_BLOCKS = 3  # in a burst or a rest, unless they come at a steady pace
 _SHORTEST_JUDGED = 16  # samples, below which every burst is sudden
-_FEWEST_BLOCKS, _MOST_KNOTS, _SOME = 64, 128, 1 << 15
+_FEWEST_BLOCKS, _MOST_KNOTS, _MOST_JUDGED, _SOME = 64, 128, 500, 1 << 15
+_LEAST_STEP = 0.005  # between two levels, of the height of the highest
+_PEAK = 2.0  # times a plateau's height above idle
+_ADVICE = "Look at it with --plot trace.png, then give --window or --marker."
+
+
+class Bursts(NamedTuple):
+    edges: list[Edges]
+    heights_w: Floats  # the mean of each, above idle
+    warnings: list[Notice]
+
+
+class _Found(NamedTuple):
+    """Bursts by sample."""
+
+    starts: Indices
+    stops: Indices
+    idle_w: Floats  # under each
+
+    def covers(self, samples: Indices) -> Flags:
+        inside: Flags = (
+            np.searchsorted(np.ravel([self.starts, self.stops], "F"), samples, "right") % 2 == 1
+        )
+        return inside
+
+    def count_whole(self, samples: int) -> int:
+        return int(((self.starts > 0) & (self.stops < samples)).sum())
+
+
+_NONE = _Found(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
 
 
 @dataclass(frozen=True)
 class _Fit:
-    starts: Indices
-    stops: Indices
     idle_w: Floats  # for each block
     height_w: float
     noise_w: float
     unexplained: float
 
 
-def find_bursts(trace: Trace, most_blocks: int = MOST_BLOCKS) -> list[Edges]:
-    """Empty where the trace is flat or too irregular, or no burst both starts and ends in it."""
-    width = -(-len(trace.power_w) // most_blocks) or 1
-    blocks_w = _block_means(trace.power_w, width)
-    if (read := np.isfinite(blocks_w)).sum() < 3 * _LEAST_BLOCKS:
-        return []
-    if not read.all():
-        blocks_w = np.interp(np.arange(len(read)), np.flatnonzero(read), blocks_w[read])
+def find_bursts(trace: Trace) -> Bursts:
+    """The bursts of `--auto`. A trace that has none, or too many levels to tell, is an error."""
+    power_w = trace.power_w
+    found, warnings = _search(power_w), []
+    samples, blocks_w, levels_w = _find_levels(power_w)
+    *lower, top = (si_text(level_w, "W") for level_w in levels_w)
+    levels = f"The power dwells at {len(levels_w)} levels: {', '.join(lower)} and {top}."
+    if len(levels_w) > 2:
+        floor_w, plateau_w = levels_w[:2]
+        raised = blocks_w > (floor_w + plateau_w) / 2
+        if (raised & ~found.covers(samples)).sum() > 0.02 * raised.sum():
+            cycles = _search(np.minimum(power_w, plateau_w))
+            # A level at the trace's ends alone is a board that is off, and not one that is idle.
+            found = cycles if cycles.count_whole(len(power_w)) > 1 else found
+        high_w = [each for each in levels_w if each - floor_w >= _PEAK * (plateau_w - floor_w)]
+        if high_w and (
+            peaks := _peaks_on_plateaus(
+                found, samples, raised, blocks_w > (plateau_w + high_w[0]) / 2
+            )
+        ):
+            if peaks > 1 or len(found.starts) == 1:
+                raise OpjouleError(
+                    f"{levels} --auto cannot tell which is idle, and which is the work. {_ADVICE}"
+                )
+            sentence = (
+                f"{levels} Each window is a whole rise from the lowest. For its peak "
+                "alone, give --window or --marker."
+            )
+            warnings.append(Notice("levels", sentence, levels_w=levels_w))
+    if not len(found.starts):
+        why = (
+            levels
+            if len(levels_w) > 2
+            else "The trace is flat, or nothing rises clear of one idle level and returns to it."
+        )
+        raise OpjouleError(
+            f"--auto finds no bursts, and cannot tell where any work ran. {why} {_ADVICE}"
+        )
+    lasting = trace.time_s[found.stops - 1] > np.where(
+        found.starts, trace.time_s[found.starts - 1], trace.start_s
+    )
+    starts, stops, idle_w = (each[lasting] for each in found)
+    means_w = np.array(
+        [_mean_w(power_w, start, stop) for start, stop in zip(starts, stops, strict=True)]
+    )
+    heights_w = np.maximum(np.nan_to_num(means_w - idle_w, posinf=0), 0)
+    return Bursts(trace.edges(starts, stops), heights_w, warnings)
+
+
+def rough_bursts(trace: Trace) -> list[Edges]:
+    """Bursts by a coarse search of two levels, which is cheap enough to check any window by."""
+    found = _widening_search(trace.power_w, -(-len(trace.power_w) // _ROUGH_BLOCKS) or 1)
+    return trace.edges(found.starts, found.stops)
+
+
+def _search(power_w: Floats) -> _Found:
+    """Bursts above one idle level. There are none unless one both starts and ends in the trace."""
+    width = -(-len(power_w) // _MOST_BLOCKS) or 1
+    found = _widening_search(power_w, width)
+    while width > 1:
+        spans = np.diff(np.ravel([found.starts, found.stops], "F"))
+        if (
+            len(found.starts) >= 3
+            and min(np.median(spans[::2]), np.median(spans[1::2])) > 4 * _LEAST_BLOCKS * width
+        ):
+            break
+        width = max(width // 4, 1)
+        finer = _search_in_blocks(power_w, _block_means(power_w, width), width)
+        found = finer if len(finer.starts) >= len(found.starts) else found
+    return found
+
+
+def _widening_search(power_w: Floats, width: int) -> _Found:
+    blocks_w = _block_means(power_w, width)
     while True:
-        fits = [fit for guess in _guesses(blocks_w) if (fit := _fit(blocks_w, *guess))]
-        for fit in sorted(fits, key=lambda fit: fit.unexplained):
-            starts, stops = _sharpened(trace.power_w, fit, width)
-            whole = (starts > 0) & (stops < len(trace.power_w))
-            if whole.any() and _are_sudden(trace.power_w, starts, stops, fit.idle_w, width):
-                return edges_of(trace, starts, stops)
-        if len(blocks_w) < 2 * _FEWEST_BLOCKS:
-            return []
+        found = _search_in_blocks(power_w, blocks_w, width)
+        if len(found.starts) or len(blocks_w) < 2 * _FEWEST_BLOCKS:
+            return found
         blocks_w, width = _block_means(blocks_w, 2), 2 * width
 
 
+def _search_in_blocks(power_w: Floats, blocks_w: Floats, width: int) -> _Found:
+    if len(blocks_w) < 3 * _LEAST_BLOCKS or np.isnan(blocks_w[0]):
+        return _NONE
+    at = _snippets(len(blocks_w), _MOST_BLOCKS)
+    some_w = blocks_w[at]
+    fits = [fit for guess in _guesses(some_w) if (fit := _fit(some_w, *guess))]
+    for fit in sorted(fits, key=lambda fit: fit.unexplained):
+        parts = (
+            np.arange(start, min(start + _MOST_BLOCKS, len(blocks_w)))
+            for start in range(0, len(blocks_w), _MOST_BLOCKS)
+        )
+        states = [
+            _states(blocks_w[part] - np.interp(part, at, fit.idle_w), fit.height_w, fit.noise_w)
+            for part in parts
+        ]
+        edges = np.ravel(_lasting_runs(np.concatenate(states)), "F")
+        idle_w = np.interp(edges, at, fit.idle_w)
+        found = _sharpened(power_w, edges * width, idle_w, fit, width)
+        if found.count_whole(len(power_w)) and _are_sudden(power_w, found):
+            return found
+    return _NONE
+
+
 def _block_means(values: Floats, width: int) -> Floats:
-    means: Floats = values[: len(values) // width * width].reshape(-1, width).mean(axis=1)
+    """With missing blocks bridged by straight lines, unless all are missing."""
+    means: Floats = (
+        values
+        if width == 1
+        else values[: len(values) // width * width].reshape(-1, width).mean(axis=1)
+    )
+    missing = ~np.isfinite(means)
+    if missing.all() or not missing.any():
+        return means
+    starts, stops = runs_of(missing)
+    ends = np.union1d(starts[starts > 0] - 1, stops[stops < len(means)])
+    means = means.copy()
+    means[missing] = np.interp(np.flatnonzero(missing), ends, means[ends])
     return means
+
+
+def _snippets(count: int, most: int) -> Indices:
+    """The indices of at most so many items, in unbroken pieces from all along them."""
+    if count <= most:
+        return np.arange(count)
+    length = most // _SNIPPETS
+    starts = np.linspace(0, count - length, _SNIPPETS).astype(np.intp)
+    return (starts[:, None] + np.arange(length)).ravel()
 
 
 def _guesses(blocks_w: Floats) -> Iterator[tuple[Floats, float]]:
@@ -110,33 +247,46 @@ def _fit(blocks_w: Floats, idle_w: Floats, threshold_w: float) -> _Fit | None:
         threshold_w = min(height_w / 2, max(_ON * spread_w, _LEAST_SHARE * height_w))
 
     noise_w = float(np.sqrt(np.mean(rest_w[idle] ** 2)))
-    on_w, off_w = (max(sigmas * noise_w, _LEAST_SHARE * height_w) for sigmas in (_ON, _OFF))
     knots_w = idle_w[:: len(idle_w) // _MOST_KNOTS + 1]
     if (
         height_w <= max(_CLEAR * noise_w, _LEAST_RISE * abs(np.median(knots_w)))
-        or height_w - off_w < (_ON - 1) * _roughness(rest_w[active])
+        or height_w - _threshold_w(_OFF, height_w, noise_w) < (_ON - 1) * _roughness(rest_w[active])
         or np.abs(np.diff(knots_w)).max() > height_w / 3  # that is a third level, and no drift
     ):
         return None
-    starts, stops = runs_of(rest_w > off_w)
-    if not len(starts):
-        return None
-    risen = np.maximum.reduceat(rest_w, starts) > on_w
-    starts, stops = starts[risen], stops[risen]
-    lengths, rests = stops - starts, np.append(starts, len(rest_w)) - np.append(0, stops)
-    if not _steady_pace(starts):
-        if not (_mostly_long(lengths) and _mostly_long(rests)):
-            return None
-        starts, stops = starts[lengths >= _LEAST_BLOCKS], stops[lengths >= _LEAST_BLOCKS]
+    starts, stops = _lasting_runs(_states(rest_w, height_w, noise_w))
     if not len(starts) or np.abs(idle_w[stops - 1] - idle_w[starts]).max() > 0.75 * height_w:
         return None  # the idle level is another after a burst than before it
     # Scored against a stiff idle level, so that a fit gains nothing by bending into a burst.
     at, level_w = _some(np.arange(len(active))), _some(blocks_w - height_w * active)
     unexplained = float(np.var(level_w - np.polynomial.Polynomial.fit(at, level_w, 4)(at)))
-    return _Fit(starts, stops, idle_w, height_w, noise_w, unexplained)
+    return _Fit(idle_w, height_w, noise_w, unexplained)
 
 
-def _away_from(active: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _threshold_w(sigmas: float, height_w: float, noise_w: float) -> float:
+    return max(sigmas * noise_w, _LEAST_SHARE * height_w)
+
+
+def _states(rest_w: Floats, height_w: float, noise_w: float) -> NDArray[np.uint8]:
+    """For each block, 2 if it is high enough to start a burst, 1 to go on with one, and else 0."""
+    off_w, on_w = (_threshold_w(sigmas, height_w, noise_w) for sigmas in (_OFF, _ON))
+    return np.add(rest_w > off_w, rest_w > on_w, dtype=np.uint8)
+
+
+def _lasting_runs(states: NDArray[np.uint8]) -> tuple[Indices, Indices]:
+    """The runs of blocks that are bursts, or none if they come and go as noise does."""
+    starts, stops = runs_of(states > 0)
+    if len(starts):
+        risen = np.maximum.reduceat(states, starts) == 2
+        starts, stops = starts[risen], stops[risen]
+    if _steady_pace(starts):
+        return starts, stops
+    lengths, rests = stops - starts, np.append(starts, len(states)) - np.append(0, stops)
+    kept = (lengths >= _LEAST_BLOCKS) & (_mostly_long(lengths) and _mostly_long(rests))
+    return starts[kept], stops[kept]
+
+
+def _away_from(active: Flags) -> Flags:
     """The idle blocks, less those that may hold part of an edge, unless few others are left."""
     idle = ~active
     idle[1:] &= ~active[:-1]
@@ -144,7 +294,7 @@ def _away_from(active: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return idle if 3 * idle.sum() > len(active) - active.sum() else ~active
 
 
-def _drifting_level(blocks_w: Floats, idle: NDArray[np.bool_]) -> Floats:
+def _drifting_level(blocks_w: Floats, idle: Flags) -> Floats:
     """Straight lines between the idle means of successive parts of the trace."""
     at = np.flatnonzero(idle)
     part = at * min(_MOST_KNOTS, len(at) // 12 + 1) // len(idle)
@@ -155,48 +305,97 @@ def _drifting_level(blocks_w: Floats, idle: NDArray[np.bool_]) -> Floats:
     return level_w
 
 
-def _sharpened(power_w: Floats, fit: _Fit, width: int) -> tuple[Indices, Indices]:
+def _sharpened(power_w: Floats, edges: Indices, idle_w: Floats, fit: _Fit, width: int) -> _Found:
     """Move each edge to the sample at which the power nearby crosses a low level.
 
     A low level keeps a slow edge's energy in its burst, and noise raises it to half the height.
     """
-    noise_w = fit.noise_w * np.sqrt(width)
-    level_w = np.clip(_OFF * noise_w, 0.05 * fit.height_w, fit.height_w / 2)
-    edges = np.column_stack([fit.starts, fit.stops]).ravel() * width
+    level_w = np.clip(_OFF * fit.noise_w * np.sqrt(width), 0.05 * fit.height_w, fit.height_w / 2)
     bounds = np.concatenate([[0], (edges[1:] + edges[:-1]) // 2, [len(power_w)]])
     for index, edge in enumerate(edges.tolist()):
-        if edge in (0, len(fit.idle_w) * width):
+        if edge in (0, len(power_w) // width * width):
             edges[index] = edge and len(power_w)
             continue
         first, stop = max(edge - 3 * width, bounds[index]), min(edge + 3 * width, bounds[index + 1])
-        above_w = np.nan_to_num(power_w[first:stop] - fit.idle_w[edge // width] - level_w)
-        sums = np.concatenate([[0], above_w.cumsum()])
+        above_w = power_w[first:stop] - (idle_w[index] + level_w)
+        sums = np.concatenate([[0], np.nancumsum(above_w)])
         edges[index] = first + (sums.argmax() if index % 2 else sums.argmin())
     kept = edges[::2] < edges[1::2]
-    return edges[::2][kept], edges[1::2][kept]
+    return _Found(edges[::2][kept], edges[1::2][kept], (idle_w[::2] + idle_w[1::2])[kept] / 2)
 
 
-def _are_sudden(
-    power_w: Floats, starts: Indices, stops: Indices, idle_w: Floats, width: int
-) -> bool:
+def _are_sudden(power_w: Floats, found: _Found) -> bool:
     """Work starts or stops at once, where a slow wave or a wandering level has no edge."""
+    starts, stops, idle_w = found
     lengths, rests = stops - starts, np.append(starts, len(power_w)) - np.append(0, stops)
+    judged = np.arange(0, len(starts), len(starts) // _MOST_JUDGED + 1)
     sudden = lengths < _SHORTEST_JUDGED
-
-    def mean_w(first: int, stop: int) -> float:
-        part_w = power_w[first:stop]
-        part_w = part_w[np.isfinite(part_w)]
-        return float(part_w.mean()) if len(part_w) else math.inf
-
-    for index in np.flatnonzero(~sudden):
+    for index in judged[~sudden[judged]]:
         start, stop, span = starts[index], stops[index], lengths[index] // 32 + 1
-        rise_w = mean_w(start + span, start + 2 * span)
-        rise_w -= mean_w(start - min(span, rests[index]), start)
-        fall_w = mean_w(stop - 2 * span, stop - span)
-        fall_w -= mean_w(stop, stop + min(span, rests[index + 1]))
-        height_w = mean_w(start, stop) - idle_w[(start + stop) // 2 // width - 1]
+        rise_w = _mean_w(power_w, start + span, start + 2 * span)
+        rise_w -= _mean_w(power_w, start - min(span, rests[index]), start)
+        fall_w = _mean_w(power_w, stop - 2 * span, stop - span)
+        fall_w -= _mean_w(power_w, stop, stop + min(span, rests[index + 1]))
+        # Beside a peak, a plateau's edge would seem slow.
+        height_w = (
+            min(_mean_w(power_w, start, stop), np.median(_some(power_w[start:stop])))
+            - idle_w[index]
+        )
         sudden[index] = rise_w > height_w / 2 or fall_w > height_w / 2
+    sudden, lengths = sudden[judged], lengths[judged]
     return bool(min(sudden.mean(), sudden @ lengths / lengths.sum()) > 0.8)
+
+
+def _mean_w(power_w: Floats, start: int, stop: int) -> float:
+    part_w = power_w[start:stop]
+    part_w = part_w[np.isfinite(part_w)]
+    return float(part_w.mean()) if len(part_w) else math.inf
+
+
+def _find_levels(power_w: Floats) -> tuple[Indices, Floats, list[float]]:
+    """Blocks from all along the trace, by middle sample and power, and the levels of those powers.
+
+    The blocks are of the least width that shows more than two levels, if any does.
+    """
+    for width in 4 ** np.arange(8):
+        at = _snippets(len(power_w) // width, _MOST_BLOCKS // max(width // 4, 1))
+        blocks_w = _block_means(power_w, width)[at]
+        levels_w = _levels_w(
+            np.sort(_some(blocks_w)),
+            _LEAST_STEP * np.ptp(np.quantile(blocks_w, [0.001, 0.999])) if len(at) else 0,
+        )
+        if len(levels_w) > 2 or len(at) < 4 * _FEWEST_BLOCKS:
+            break
+    return at * width + width // 2, blocks_w, levels_w or [math.nan]
+
+
+def _levels_w(ordered_w: Floats, least_step_w: float) -> list[float]:
+    """The flat levels among sorted powers: cut where Otsu's method does, while a gap lies there."""
+    count, least = len(ordered_w), 2 * _LEAST_BLOCKS
+    if count < least:
+        return []
+    below = np.arange(1, count)
+    between = np.cumsum(ordered_w - ordered_w.mean())[:-1] ** 2 / (below * (count - below))
+    low_w, high_w = np.split(ordered_w, [between.argmax() + 1])
+    gap_w = np.quantile(high_w, 0.05) - np.quantile(low_w, 0.95)
+    if not gap_w > max((np.median(high_w) - np.median(low_w)) / 4, least_step_w):
+        return [float(np.median(ordered_w))]
+    return _levels_w(low_w, least_step_w) + _levels_w(high_w, least_step_w)
+
+
+def _peaks_on_plateaus(found: _Found, samples: Indices, raised: Flags, high: Flags) -> float:
+    """How many peaks the usual burst has, if it spends most of its time on a plateau below them."""
+    inside, burst = found.covers(samples), np.searchsorted(found.starts, samples, "right") - 1
+    peaks, raised_blocks, high_blocks = (
+        np.bincount(burst[inside & flags], minlength=len(found.starts))
+        for flags in (np.diff(high, prepend=False) & high, raised, high)
+    )
+    stepped = (peaks > 0) & (raised_blocks > 2 * high_blocks)
+    return (
+        float(np.median(peaks[stepped]))
+        if 2 * raised_blocks[stepped].sum() > raised_blocks.sum()
+        else 0
+    )
 
 
 def _steady_pace(starts: Indices) -> bool:

@@ -1,11 +1,23 @@
-"""What another meter's export holds."""
+"""What a meter's export holds, and what a user can say about it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from opjoule.common.arrays import Floats
+from opjoule.common.notices import Notice
 from opjoule.traces.trace import Edges, Trace
+
+
+@dataclass(frozen=True)
+class Options:
+    voltage_v: float | None = None  # the supply, for a file of current alone
+    max_gap_s: float | None = None  # a longer step between rows is a missing sample
+    rate_hz: float | None = None  # the meter's
+    column: Mapping[str, str] = field(default_factory=dict)  # a quantity -> its heading
+    unit: Mapping[str, str] = field(default_factory=dict)  # a quantity -> its unit
+    where: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    pool: Sequence[str] = ()  # columns that may split the rows
+    marker: str | None = None  # COLUMN, or COLUMN=VALUE
+    trust_readings: bool = False  # keep those that look like a meter's faults
 
 
 @dataclass(frozen=True)
@@ -19,21 +31,13 @@ class ActiveWindow:
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Rows that hold one value in a column."""
-
-    edges: Edges
-    value: str
-    mean_power_w: float
-
-
-@dataclass(frozen=True)
 class Split:
     """A column at whose changes the power steps, as if to another device or setting."""
 
     heading: str
-    stretches: list[Stretch]
+    stretches: list[tuple[Edges, str, float]]  # each with the column's value and the mean power
     may_be_states: bool  # its values come back, as "idle" and "run" would
+    advice: str
 
 
 @dataclass(frozen=True)
@@ -43,19 +47,8 @@ class Export:
     format: str
     trace: Trace
     runs: list[ActiveWindow] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)  # the heading read for each quantity
     marks: list[Edges] = field(default_factory=list)  # the pulses of the marker that was asked for
     splits: list[Split] = field(default_factory=list)
-
-
-def steady_trace(power_w: Floats, rate_hz: float) -> Trace:
-    time_s = np.arange(1, len(power_w) + 1, dtype=np.float64)
-    time_s /= rate_hz
-    return Trace(0.0, time_s, power_w)
-
-
-def trace_of_energies(samples_j: Floats, rate_hz: float) -> Trace:
-    """From a meter that gives the energy of each tick. The array is reused for the powers."""
-    samples_j *= rate_hz
-    return steady_trace(samples_j, rate_hz)
+    shortest_window_s: float = 0.0  # that the meter's smoothing leaves whole

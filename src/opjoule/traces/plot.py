@@ -4,22 +4,48 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 
+from opjoule.common.errors import OpjouleError
 from opjoule.common.files import replacing
 from opjoule.common.units import si_prefix
 from opjoule.traces.summary import WindowEnergy
 from opjoule.traces.trace import Edges, Trace
 
+# The field of each format's metadata that says which program drew it.
+_MAKER_FIELDS = {".png": "Software", ".svg": "Creator", ".pdf": "Creator"}
+_MAKER = "Drawn by opjoule integrate"
+_METADATA_BYTES = 1 << 20  # PNG and SVG have it at the start, and PDF at the end
 _COLUMNS = 2_000
 _MOST_NUMBERED = 30
 _BLUE, _GREEN, _VERMILION, _GREY = "#0072b2", "#009e73", "#d55e00", "#737373"
+
+
+def require_plot_path(path: Path) -> None:
+    """Stop unless a plot can go there, and replaces nothing but an earlier one."""
+    if path.suffix.lower() not in _MAKER_FIELDS:
+        raise OpjouleError(
+            f"--plot {path}: name a file for the picture, ending in .png, .svg or .pdf."
+        )
+    if path.exists() and not (path.is_file() and _is_own(path)):
+        raise OpjouleError(
+            f"--plot {path}: that exists, and is no earlier plot of this command. Name another "
+            "file, or remove that one."
+        )
+
+
+def _is_own(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(_METADATA_BYTES)
+        file.seek(max(path.stat().st_size - _METADATA_BYTES, 0))
+        return _MAKER.encode() in start + file.read()
 
 
 def plot_trace(
     path: Path, title: str, trace: Trace, windows: Sequence[WindowEnergy], idles: Sequence[Edges]
 ) -> None:
     """Each column shows the mean and the whole range of its samples, so no spike is hidden."""
+    from matplotlib.figure import Figure
+
     edges_s = np.linspace(trace.start_s, trace.end_s, _COLUMNS, endpoint=False)
     firsts = np.unique(np.searchsorted(trace.time_s, edges_s, side="right"))
     stops = np.append(firsts[1:], len(trace.time_s))
@@ -66,4 +92,4 @@ def plot_trace(
     axes.set_title(title, loc="left", parse_math=False)
     figure.legend(loc="outside lower center", ncols=7, frameon=False)
     with replacing(path) as scratch:
-        figure.savefig(scratch)
+        figure.savefig(scratch, metadata={_MAKER_FIELDS[path.suffix.lower()]: _MAKER})

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median, median_high
 
+import numpy as np
+
 from opjoule.common.errors import OpjouleError
+from opjoule.common.notices import Notice
 from opjoule.common.units import si_text
-from opjoule.traces.export import ActiveWindow, Export
+from opjoule.traces.export import ActiveWindow, Export, Split
 from opjoule.traces.integration import energy_j, powers, require_covered
 from opjoule.traces.trace import Edges, Trace
-from opjoule.traces.window_checks import split_warnings
 
 _MLPERF_WINDOW_S = 10.0
 _ODD_LATENCY_RATIO = 2.0  # runs of one model differ far less, unless a timestamp is wrong
@@ -20,16 +22,16 @@ _NAMED_WINDOWS = 10
 
 @dataclass(frozen=True)
 class WindowEnergy:
-    """A broken window has a reason and no figures."""
+    """A span of the trace in which inferences ran. A broken one has a reason and no figures."""
 
     start_s: float
     end_s: float
-    inferences: int | None
-    status: str
+    inferences: int | None  # None where the count is unknown, or the window is left out
+    status: str  # "ok" or "broken"
     reason: str | None = None
-    total_j: float | None = None
+    total_j: float | None = None  # gross
     mean_power_w: float | None = None
-    idle_power_w: float | None = None
+    idle_power_w: float | None = None  # what the board would have drawn there at idle
     net_j: float | None = None
 
 
@@ -41,7 +43,7 @@ class Summary:
     gross_energy_j: float | None
     energy_j: float | None
     latency_s: float | None
-    warnings: list[str]
+    warnings: list[Notice]
 
 
 def summarise(
@@ -59,9 +61,9 @@ def summarise(
         (energy_j if found else _positive_energy_j)(trace, *idle)  # a board asleep may read zero
     if idles and not (windows or found or export.runs):
         raise OpjouleError("With --idle, also say where the inferences ran, with --window.")
-    given = [ActiveWindow(*window) for window in windows] or found
+    given = [_blame_if_brief(run, export) for run in [ActiveWindow(*w) for w in windows] or found]
     runs = given or _blame_odd_runs(export.runs) or [ActiveWindow(trace.start_s, trace.end_s)]
-    warnings = split_warnings(export.splits, [(run.start_s, run.end_s) for run in runs])
+    warnings = _check_splits(export.splits, runs)
     ordered = sorted(idles, key=sum)
     results = [
         _integrate(trace, replace(run, inferences=inferences or run.inferences), ordered)
@@ -72,26 +74,27 @@ def summarise(
         reasons = "".join(f"\n  {result.reason}" for result in results[:_NAMED_WINDOWS])
         raise OpjouleError(f"No window gives an energy:{reasons}")
 
-    broken = [
-        f"Window {index} is broken, and left out. {result.reason}"
-        for index, result in enumerate(results)
-        if result.status != "ok"
-    ]
-    warnings += broken[:_NAMED_WINDOWS]
-    if len(broken) > _NAMED_WINDOWS:
-        warnings.append(f"{len(broken) - _NAMED_WINDOWS:,} more windows are broken.")
+    broken = [(index, each) for index, each in enumerate(results) if each.status != "ok"]
+    for index, each in broken[:_NAMED_WINDOWS]:
+        sentence = f"Window {index} is broken, and left out. {each.reason}"
+        warnings.append(Notice("broken_window", sentence, window=index))
+    if (more := len(broken) - _NAMED_WINDOWS) > 0:
+        warnings.append(Notice("more_broken_windows", f"{more:,} more windows are broken."))
     power_w = median(result.mean_power_w or 0 for result in sound)
     if not _PLAUSIBLE_W[0] < power_w < _PLAUSIBLE_W[1]:
-        warnings.append(
+        sentence = (
             f"A mean power of {si_text(power_w, 'W')} is implausible. Check the units; --unit "
             "gives others, as in --unit power=mW."
         )
+        warnings.append(Notice("implausible_power", sentence))
     durations_s = [result.end_s - result.start_s for result in sound]
     if export.runs and not given and min(durations_s) < _MLPERF_WINDOW_S:
-        warnings.append(f"MLPerf Tiny needs windows of {_MLPERF_WINDOW_S:g} s; some are shorter.")
+        sentence = f"MLPerf Tiny needs windows of {_MLPERF_WINDOW_S:g} s; some are shorter."
+        warnings.append(Notice("short_for_mlperf", sentence))
     net_j = [result.net_j for result in sound]
     if any(value is not None and value <= 0 for value in net_j):
-        warnings.append("Some windows draw no more than idle. Check --window and --idle.")
+        sentence = "Some windows draw no more than idle. Check --window and --idle."
+        warnings.append(Notice("below_idle", sentence))
     return Summary(
         results,
         gross_energy_j=_median_per_inference(sound, [result.total_j for result in sound]),
@@ -99,6 +102,38 @@ def summarise(
         latency_s=_median_per_inference(sound, durations_s),
         warnings=warnings,
     )
+
+
+def _check_splits(splits: Sequence[Split], runs: Sequence[ActiveWindow]) -> list[Notice]:
+    """Stop where the windows would blend devices or settings. A board's states only warn."""
+    warnings = []
+    starts_s, ends_s = np.transpose([(run.start_s, run.end_s) for run in runs])
+    for split in splits:
+        powers_w = {}
+        for (start_s, end_s), value, power_w in split.stretches:
+            shared_s = np.minimum(ends_s, end_s) - np.maximum(starts_s, start_s)
+            if (shared_s > 0.1 * np.minimum(ends_s - starts_s, end_s - start_s)).any():
+                powers_w[value] = power_w
+        if len(powers_w) < 2 or max(powers_w.values()) < 1.1 * min(powers_w.values()):
+            continue
+        groups = ", ".join([f"{key!r} draws {si_text(w, 'W')}" for key, w in powers_w.items()][:5])
+        text = f"The windows' rows differ in {split.heading!r}: {groups}. {split.advice}"
+        if not split.may_be_states:
+            raise OpjouleError(text)
+        sentence = f"{text} If a value marks the work, pass --marker COLUMN=VALUE."
+        warnings.append(Notice("groups", sentence, column=split.heading))
+    return warnings[:1]  # further columns tell of the same states
+
+
+def _blame_if_brief(run: ActiveWindow, export: Export) -> ActiveWindow:
+    if run.fault or run.end_s - run.start_s >= export.shortest_window_s * (1 - 1e-6):
+        return run
+    fault = (
+        f"It lasts {si_text(run.end_s - run.start_s, 's')}. At this rate the meter's software "
+        f"smooths away part of any window under {si_text(export.shortest_window_s, 's')}. Record "
+        "at the meter's full rate, or run more inferences in each window."
+    )
+    return replace(run, fault=fault)
 
 
 def _blame_odd_runs(runs: list[ActiveWindow]) -> list[ActiveWindow]:

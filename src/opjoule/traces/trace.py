@@ -2,10 +2,15 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from opjoule.common.arrays import Floats
 from opjoule.common.errors import OpjouleError
 
 Edges = tuple[float, float]  # of a window: start_s, end_s
+Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,3 +38,26 @@ class Trace:
     @property
     def end_s(self) -> float:
         return float(self.time_s[-1]) if len(self.time_s) else self.start_s
+
+    @property
+    def step_s(self) -> float:
+        """The mean interval."""
+        return (self.end_s - self.start_s) / max(len(self.time_s), 1)
+
+    def edges(self, starts: Indices, stops: Indices) -> list[Edges]:
+        """The times that runs of samples cover."""
+        starts_s = np.where(starts > 0, self.time_s[starts - 1], self.start_s)
+        edges = zip(starts_s.tolist(), self.time_s[stops - 1].tolist(), strict=True)
+        return [(start_s, end_s) for start_s, end_s in edges if end_s > start_s]
+
+
+def steady_trace(power_w: Floats, rate_hz: float) -> Trace:
+    time_s = np.arange(1, len(power_w) + 1, dtype=np.float64)
+    time_s /= rate_hz
+    return Trace(0.0, time_s, power_w)
+
+
+def runs_of(flags: Flags) -> tuple[Indices, Indices]:
+    """Where each run of true values starts, and where it has stopped."""
+    changes = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return changes[::2], changes[1::2]

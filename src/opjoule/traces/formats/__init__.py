@@ -2,57 +2,62 @@
 
 import math
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from opjoule.common.errors import OpjouleError
-from opjoule.traces.export import Export
+from opjoule.common.notices import Notice
+from opjoule.traces.export import Export, Options
+from opjoule.traces.faults import mark_frozen
 from opjoule.traces.formats import eembc, mlcommons, ppk2
-from opjoule.traces.formats.options import Options
 
 _JSON_OBJECTS = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 _NATIVE_FILES = {".jls": "Joulescope UI's own format", ".ppk": "Power Profiler's old format"}
 
 
-def read_export(
-    path: Path,
-    *,
-    voltage_v: float | None = None,
-    max_gap_s: float | None = None,
-    columns: Mapping[str, str] | None = None,
-    **others: Any,
-) -> Export:
-    """Read an export of any known format. The keywords are the fields of `Options`."""
-    options = Options(voltage_v, max_gap_s, columns=columns or {}, **others)
+def read_export(path: Path, options: Options) -> Export:
+    """Read a meter's export of any known format."""
     suffix = path.suffix.lower()
-    if path.is_dir():
+    if not path.is_file():
         raise OpjouleError(
-            f"{path} is a folder. Name the trace in it: a .csv, results.json or trace1-energy.bin."
+            f"{path} {'is a folder or a pipe' if path.exists() else 'does not exist'}. Name a "
+            "saved trace, such as a .csv, .ppk2, results.json or trace1-energy.bin."
         )
     if suffix in _NATIVE_FILES:
         raise OpjouleError(f"{path} is {_NATIVE_FILES[suffix]}. Export it as CSV.")
     with path.open("rb") as file:
         start = file.read(256)
-    used = {"--rate"}
+    unused: dict[str, object] = {
+        "--max-gap": options.max_gap_s,
+        "--column": options.column,
+        "--unit": options.unit,
+    }
+    unused |= {"--where": options.where, "--pool": options.pool}
     if suffix == ".ppk2":
-        export = ppk2.read(path, voltage_v, options.marker)
-        used |= {"--voltage", "--marker"}
-    elif start.startswith(eembc.SIGNATURE):
-        export = eembc.read(path)
-    elif suffix == ".json" or _JSON_OBJECTS.match(start):
-        export = mlcommons.read(path, options.rate_hz)
+        export = ppk2.read(path, options.voltage_v, options.marker)
+    elif (
+        (binary := start.startswith(eembc.SIGNATURE))
+        or suffix == ".json"
+        or _JSON_OBJECTS.match(start)
+    ):
+        if options.marker:
+            raise OpjouleError(
+                f"{path} has no columns, and marks its own windows. Leave out --marker."
+            )
+        export = eembc.read(path) if binary else mlcommons.read(path, options.rate_hz)
+        unused["--voltage"] = options.voltage_v
     else:
-        from opjoule.traces.formats import csv_trace  # only CSV pays for importing pandas
+        from opjoule.traces.formats import csv  # only CSV pays for importing pandas
 
-        return csv_trace.read_with(path, options)
-    rate_hz = len(export.trace.time_s) / (export.trace.end_s or math.inf)
-    if options.rate_hz and not math.isclose(rate_hz, options.rate_hz, rel_tol=0.01):
-        raise OpjouleError(f"{path} says that it was sampled at {rate_hz:g} Hz. Leave out --rate.")
-    if "--marker" in (unused := options.flags() - used):
-        raise OpjouleError(f"{path} has no columns, and marks its own windows. Leave out --marker.")
-    if unused:
-        export.warnings.append(
-            f"These flags are for CSV, and are unused: {', '.join(sorted(unused))}."
+        return csv.read(path, options)
+    trace = export.trace
+    if options.rate_hz and not math.isclose(trace.step_s * options.rate_hz or 1, 1, rel_tol=0.01):
+        raise OpjouleError(
+            f"{path} says that it was sampled at {1 / trace.step_s:g} Hz. Leave out --rate."
         )
+    if flags := ", ".join(sorted(flag for flag, value in unused.items() if value)):
+        export.warnings.append(
+            Notice("unused_flag", f"These flags are for CSV, and are unused: {flags}.")
+        )
+    if not options.trust_readings:
+        export.warnings.extend(mark_frozen(trace.time_s, trace.power_w))
     return export

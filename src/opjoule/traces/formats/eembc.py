@@ -15,8 +15,9 @@ from pydantic import FiniteFloat, TypeAdapter
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import refuse_if_larger
-from opjoule.traces.export import ActiveWindow, Export, trace_of_energies
-from opjoule.traces.trace import Trace
+from opjoule.common.notices import Notice
+from opjoule.traces.export import ActiveWindow, Export
+from opjoule.traces.trace import Trace, steady_trace
 
 SIGNATURE = b"\xf1"
 MAX_BYTES = 500_000_000
@@ -43,9 +44,13 @@ def read(path: Path) -> Export:
     windows = list(zip(stamps_s[1::2], stamps_s[2::2], strict=True))
     runs, warnings = [ActiveWindow(*window) for window in windows], []
     if not windows:
-        warnings.append(f"No {stamps_path.name} beside the trace marks any window.")
+        warnings.append(
+            Notice("no_timestamps", f"No {stamps_path.name} beside the trace marks any window.")
+        )
     elif log is None:
-        warnings.append("No log.txt of this trace is beside it to check the windows against.")
+        warnings.append(
+            Notice("no_log", "No log.txt of this trace is beside it to check the windows against.")
+        )
     elif len(log.runs) != len(windows):
         raise OpjouleError(
             f"{stamps_path} marks {len(windows)} windows, but log.txt has {len(log.runs)} runs. "
@@ -66,9 +71,10 @@ def _read_trace(path: Path) -> Trace:
             f"{path} begins like an EnergyRunner trace, but is cut short or has no sample rate. "
             "Copy it again from the session's folder."
         )
-    rate_hz, samples_j = float(values[0]), np.multiply(values[1:], 1e-6, dtype=np.float64)
+    rate_hz, power_w = float(values[0]), np.multiply(values[1:], 1e-6, dtype=np.float64)
     del values
-    return trace_of_energies(samples_j, rate_hz)
+    power_w *= rate_hz
+    return steady_trace(power_w, rate_hz)
 
 
 def _read_timestamps(path: Path) -> list[float]:

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, PositiveInt, TypeAdapter, Validation
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import refuse_if_larger
-from opjoule.traces.export import ActiveWindow, Export, trace_of_energies
+from opjoule.traces.export import ActiveWindow, Export
+from opjoule.traces.trace import steady_trace
 
 MAX_BYTES = 200_000_000
 _RATE_HZ = 1000.0  # the runner's usual rate, which it does not write to the file
@@ -39,8 +40,9 @@ def read(path: Path, rate_hz: float | None = None) -> Export:
     for trial in trials:
         runs.append(_run_of(trial, earlier_samples, rate_hz))
         earlier_samples += len(trial.power.samples)
-    samples_j = np.concatenate([trial.power.samples for trial in trials])
-    return Export("MLCommons runner", trace_of_energies(samples_j, rate_hz), runs)
+    power_w = np.concatenate([trial.power.samples for trial in trials])
+    power_w *= rate_hz
+    return Export("MLCommons runner", steady_trace(power_w, rate_hz), runs)
 
 
 def _read_trials(path: Path) -> list[_Trial]:

@@ -14,10 +14,16 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from opjoule.common.errors import OpjouleError
-from opjoule.traces.export import Export, steady_trace
-from opjoule.traces.pulses import marked_pulses
+from opjoule.traces.export import Export
+from opjoule.traces.trace import steady_trace
+from opjoule.traces.windows import marked_pulses
 
+NAME = "Nordic PPK2"
+FULL_RATE_HZ = 100e3
 MAX_SAMPLES = 200_000_000
+# Below the full rate, the app writes an exponential average whose time constant is one sample
+# (`deviceActions.ts`). That moves 1 / (e - 1) of a sample out of a burst, which is 2% of this many.
+_FEWEST_SMOOTHED = 30
 _VERSION = 2
 _SAMPLE = np.dtype([("current_ua", "<f4"), ("pins", ">u2")])  # the byte orders do differ
 _WAS_HIGH = 0b10  # of a pin's two bits; the other says that it was low, and both may be set
@@ -62,7 +68,12 @@ def read(path: Path, voltage_v: float | None, marker: str | None = None) -> Expo
     power_w *= voltage_v * 1e-6
     trace = steady_trace(power_w, rate_hz)
     marks = marked_pulses(trace, high != (pin[2] == "0"), marker) if marker else []
-    return Export("Nordic PPK2", trace, marks=marks)
+    return Export(NAME, trace, marks=marks, shortest_window_s=shortest_window_s(rate_hz))
+
+
+def shortest_window_s(rate_hz: float) -> float:
+    """The shortest window that the app's smoothing leaves whole, in its own file or its CSV."""
+    return _FEWEST_SMOOTHED / rate_hz if rate_hz < 0.99 * FULL_RATE_HZ else 0.0
 
 
 def _rate_hz(path: Path, archive: zipfile.ZipFile) -> float:
