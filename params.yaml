@@ -93,7 +93,9 @@ validity: # rigs.md lists every threshold
   frequency_tolerance: 0.01
   clock_tolerance: 0.01
 analysis:
-  pair_mac_difference: 0.10
+  pairs: # each compares its second with its first: two families, two models, or two files' names
+    - [std_conv, dw_conv]
+  pair_mac_difference: 0.10 # of two families, the models whose MACs are this close are paired
   screen_mac_difference: 0.50
   margin: 0.10
   confidence: 0.95

@@ -53,7 +53,8 @@ def test_stand_in_floors_are_halfway_between_chance_and_perfect():
         ({"scales.demo.quality.floors.vww": 75}, "scales.demo.quality.floors.vww"),
         ({"scales.demo.rigs.host.windows": 1}, "scales.demo.rigs.host"),
         ({"scales.full.rigs.host.repetitons": 5}, "scales.full.rigs.host"),
-        ({"analysis.standard_architecture": "stdconv"}, "'stdconv' is not among"),
+        ({"analysis": {"standard_architecture": "stdconv"}}, "'stdconv' is not among"),
+        ({"analysis.pairs": [["std_conv_16", "dw_conv_1"]]}, "'dw_conv_1' is not among"),
         ({"measure": ["host", "pi5"]}, "'pi5' is not among"),
         ({"waivers": {"resnet9": "why"}}, "waivers: 'resnet9' is not among"),
         ({"waivers": {"resnet8": ""}}, "waivers.resnet8"),
@@ -109,7 +110,7 @@ def test_a_board_needs_no_familys_file(folder):
 def test_flags_win_over_params_which_win_over_the_preset(folder):
     folder.set_params({"scales.demo.rigs.lab": {"base": "pi4", "shunt_ohm": 0.01, "retries": 5}})
     rig = study_rig(Study(folder.root), "lab", {"retries": 1})
-    assert (rig.governor, rig.shunt_ohm, rig.retries) == ("performance", 0.01, 1)
+    assert (rig.board.governor, rig.meter.shunt_ohm, rig.retries) == ("performance", 0.01, 1)
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def check_study(study: Study) -> None:
 
     families = {name: _family(study, **each) for name, each in settings["families"].items()}
     sources = {task: _source(study, paths) for task, paths in settings["sources"].items() if paths}
-    files = {"acquire": sources, "train": families, "convert": families}
+    files: dict[str, Any] = {"acquire": sources, "train": families, "convert": families}
     stamps = {}
     for name, stage in STAGES.items():
         # What this machine lacks keeps its value, so that a teammate works from pulled results.

@@ -5,7 +5,7 @@ import shutil
 
 import pandas as pd
 
-from opjoule.analysis.pairs import matched_pairs
+from opjoule.analysis.pairs import check_pairs, matched_pairs
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import write_bytes
 from opjoule.common.tables import read_own_table, write_table
@@ -34,6 +34,10 @@ def freeze_study(study: Study, params: Params) -> None:
     _refuse_faults(study)
     waivers = _waivers_in_use(study)
     corpus = artifacts(study, params)
+    predictors = read_own_table(study.reports / PREDICTORS)
+    pairs = matched_pairs(predictors, params.analysis)
+    for notice in check_pairs(predictors, params.analysis):
+        logger.warning(notice)
 
     if study.freeze.exists():
         shutil.rmtree(study.freeze)
@@ -44,8 +48,6 @@ def freeze_study(study: Study, params: Params) -> None:
         content = study.tflite(artifact.model, artifact.precision).read_bytes()
         write_bytes(study.freeze / artifact.file, content)
 
-    predictors = read_own_table(study.reports / PREDICTORS)
-    pairs = matched_pairs(predictors[predictors["replicate_of"].isna()], params.analysis)
     freeze = seal_freeze(
         study.freeze,
         artifacts=corpus,

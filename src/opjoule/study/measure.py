@@ -41,9 +41,10 @@ def measure_rig(study: Study, params: Params, name: str) -> None:
     freeze = open_freeze(study.freeze)
     earlier = readable_campaigns(find_campaigns(output))
     as_before = rig
-    if earlier and "timing" not in earlier[0].manifest.departures:  # the preset's may have changed
-        timing = {"timing": earlier[0].manifest.latency_method}
-        as_before = study_rig(study, name, timing | params.rig_settings(name))
+    first = earlier[0].manifest if earlier else None
+    if first and first.latency_method == "mean" and "timing" not in first.departures:
+        # The preset may have gone over to steady timing since, which would pool with nothing.
+        as_before = study_rig(study, name, {"timing": "mean"} | params.rig_settings(name))
     rules = frozen_rules(freeze)
     alike = all(has_protocol(each, as_before, rules, params.seed) for each in earlier)
     stamp = read_stamp(study, "measure")
@@ -51,7 +52,9 @@ def measure_rig(study: Study, params: Params, name: str) -> None:
     top_up = bool(earlier) and alike and _may_top_up(output, earlier[0], covers)
     rig = as_before if top_up else rig
     request = Request(
-        *(rig, local_folder(study), params.seed),
+        rig,
+        local_folder(study),
+        params.seed,
         freeze=freeze,
         top_up=top_up,
         earlier=earlier,

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, field_validator, model_validator
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from opjoule.analysis.settings import AnalysisSettings
+from opjoule.analysis.settings import PAPERS_PAIRS, AnalysisSettings
 from opjoule.bench.rigs import resolve_rig
-from opjoule.bench.settings import RigSettings, Validity
+from opjoule.bench.settings import RigSettings
+from opjoule.bench.thresholds import Validity
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Settings, Share
 from opjoule.datasets.settings import DataSettings
@@ -108,11 +110,6 @@ class Params(Settings):
         _require(f"{here}.train needs each task that is trained", trained, self.current.train)
         _require(f"{here}.quality.floors needs each task", self.tasks, self.current.quality.floors)
         _require(f"{here}.rigs needs each rig of measure", self.measure, self.current.rigs)
-        architectures = {self.architecture(family) for family in self.families}
-        for key in ("standard_architecture", "depthwise_architecture"):
-            # The usual ones may be absent: a corpus need not have pairs.
-            if (chosen := getattr(self.analysis, key)) != getattr(AnalysisSettings(), key):
-                _require(f"analysis.{key}", [chosen], architectures)
         return self
 
 
@@ -167,6 +164,9 @@ def _check_models(study: Study, params: Params) -> None:
         if twice := [model for model, count in names.items() if count > 1]:
             raise ValueError(f"families: two models would be named {twice[0]}; rename one")
         _require("waivers", params.waivers, {*params.families, *names})
+        if params.analysis.pairs != PAPERS_PAIRS:  # the default, which a study need not have
+            known = {*params.families, *names, *map(params.architecture, params.families)}
+            _require("analysis.pairs", chain(*params.analysis.pairs), known)
     except ValueError as error:
         raise OpjouleError(f"Correct params.yaml and run again:\n  {error}") from error
 

@@ -95,6 +95,7 @@ def upgrade_study(study: Study) -> Upgrade:
 def _upgrade(study: Study) -> Upgrade:
     root, old, release = study.root, study.root / _OLD, study.release
     journal, new = old / "upgrade.json", pipeline_files()
+    carried: int | None
     if study.holds_old_program:
         given = _given_by_old_release(study)
         carried = _carry_over(study, _family_files(study, root, given))
