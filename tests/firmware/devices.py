@@ -11,10 +11,11 @@ import tty
 from contextlib import closing
 from pathlib import Path
 
+from opjoule.bench.targets.serial_board import SerialTarget
+
 from opjoule.bench.link.port import SerialPort
 from opjoule.bench.rigs import resolve_rig
 from opjoule.bench.sim.esp32s3 import POOL_BYTES
-from opjoule.bench.targets.serial_board import SerialTarget
 
 FIRMWARE = Path(__file__).parents[2] / "firmware"
 # Time-outs only bound a failure, so they can be long enough for a busy machine.

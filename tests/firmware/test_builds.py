@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from opjoule.runtimes import esp32s3
+from opjoule.bench.targets import esp32s3
 from opjoule.runtimes.esp_nn import paths as esp_nn
 from tests.firmware.devices import FIRMWARE
 

@@ -9,14 +9,14 @@ from functools import partial
 
 import numpy as np
 import pytest
+from opjoule.bench.recording import window_edges
+from opjoule.bench.targets.base import Window
 
 from opjoule.bench.faults import Fault
 from opjoule.bench.link.messages import NANO_BAUD
 from opjoule.bench.link.port import SerialPort
 from opjoule.bench.meters.nano import NanoMeter
-from opjoule.bench.recording import window_edges
 from opjoule.bench.rigs import resolve_rig
-from opjoule.bench.targets.base import Window
 from opjoule.common.errors import OpjouleError
 from opjoule.traces.integration import net_energy_j
 from opjoule.traces.trace import Trace

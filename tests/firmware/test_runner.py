@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from opjoule.campaign.conditions import frozen_conditions
 
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.link.messages import Kind
 from opjoule.bench.sim.esp32s3 import OPERATORS
 from opjoule.bench.targets.tflm import TflmRunner, tflm_outputs
-from opjoule.campaign.conditions import frozen_conditions
 from opjoule.common.errors import OpjouleError
 from opjoule.graph.profile import profile_file
 from opjoule.graph.tflite.builder import Network

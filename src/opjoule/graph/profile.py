@@ -73,13 +73,13 @@ class Profile(NamedTuple):
 
     @property
     def resized(self) -> bool:
-        return bool(self.file.shapes)
+        """Whether it was counted at other shapes than the file stores."""
+        return self.file.shapes not in ((), self.stored_shapes)
 
     def key(self) -> ModelKey:
         """The same however the first signature or the stored shapes were asked for."""
         signature = None if self.first_subgraph else self.signature
-        shapes = () if self.file.shapes == self.stored_shapes else self.file.shapes
-        return ModelKey(self.file.sha256(), signature, shapes)
+        return ModelKey(self.file.sha256(), signature, self.file.shapes if self.resized else ())
 
     @property
     def open_inputs(self) -> list[Port]:
@@ -132,7 +132,7 @@ class Profile(NamedTuple):
     def _unknown_sizes(self) -> str:
         first = next(step.operator for step in self.steps if not step.shapes_known)
         note = f"some sizes from {first} on are unknown until the graph runs, so they are estimated"
-        if self.resized:
+        if self.file.shapes:
             return f"{note} from one run on zeros. Other inputs may give other sizes"
         flags = " ".join(f"--shape {','.join(map(str, port.shape))}" for port in self.inputs)
         return f"{note}. With {flags}, LiteRT finds them for one input, if it can run the file"

@@ -1,21 +1,30 @@
-"""Each of ESP-NN's faults beside its nearest sound layer, and the scratch and hints by hand."""
+"""Each of ESP-NN's faults beside its nearest sound layer, and the scratch by hand."""
 
 import pytest
 
 from opjoule.graph.tflite.builder import Network
-from opjoule.runtimes.assess import assess, fault_sentences
+from opjoule.runtimes.fits import arena_bytes, faults
+from tests.graph.graphs import loaded
 from tests.runtimes.layers import named_layer
 
 
 @pytest.fixture
 def built(tmp_path):
-    def build(make, precision="int8", kernels="esp-nn"):
+    def build(make, precision="int8"):
         if isinstance(make, str):
-            return assess(named_layer(tmp_path / "m.tflite", make), kernels)
+            return loaded(named_layer(tmp_path / "m.tflite", make).read_bytes())
         net = Network(precision)
-        return assess(net.write(tmp_path / "m.tflite", make(net)), kernels)
+        return loaded(net.write(tmp_path / "m.tflite", make(net)).read_bytes())
 
     return build
+
+
+def stock(model):
+    return faults(model, "esp-nn", stack_bytes=16384)
+
+
+def average_pool(*shape):
+    return lambda net: net.pool(net.input(1, *shape), kind="AVERAGE")
 
 
 def softmax(*shape):
@@ -38,18 +47,21 @@ def depthwise(shape, *window):
         ("dw_64x64x8_k2_s1_same", "dw_64x64x8_k2_s2_same", "large depthwise"),
         (depthwise((64, 64, 8), (5, 1)), depthwise((64, 64, 8), (1, 5)), "large depthwise"),
         ("dw_64x64x8_k7_s1_same", "dw_64x64x12_k7_s1_same", "padding='valid'"),
-        ("dw_4x4x1208_k3_s1_same", "dw_4x4x1216_k3_s1_same", "12 bytes of stack"),
+        ("dw_4x4x1208_k3_s1_same", "dw_4x4x1216_k3_s1_same", "bytes of stack"),
         ("fc_2x12_to_5", "fc_2x24_to_5", "such as 16"),
         ("fc_3x9_to_5", "fc_3x7_to_5", "rows of 9"),
         ("fc_1x16_to_4096", "fc_1x15_to_4096", "STACK_SIZE=20480"),
         ("fc_1x65536_to_2", "fc_1x65535_to_2", "16 bits"),
+        ("dw_48x48x48_k3_s2_same", "dw_24x24x48_k3_s2_same", "esp_nn_fixes.c"),
+        (average_pool(4, 8, 8), average_pool(2, 8, 8), "2×4 is not square"),
+        (average_pool(8, 4, 12), average_pool(8, 4, 6), "4×2 is not square"),
         (softmax(3, 40), softmax(3, 48), "rows of 40"),
         (softmax(1, 1, 1, 48), softmax(1, 48), None),  # it overruns, but into free memory
     ],
 )
 def test_a_faulty_layer_is_named_and_its_neighbour_is_not(built, faulty, sound, words):
-    assert built(sound).faults == []
-    assert [words in str(fault) for fault in built(faulty).faults] == [True] * bool(words)
+    assert stock(built(sound)) == []
+    assert [words in str(fault) for fault in stock(built(faulty))] == [True] * bool(words)
 
 
 def test_a_softmax_whose_scratch_lies_under_a_tensor(built):
@@ -57,20 +69,20 @@ def test_a_softmax_whose_scratch_lies_under_a_tensor(built):
         x = net.conv(net.input(1, 1, 1, 64), 48, 1)
         return net.concatenate(net.unary("SOFTMAX", x), net.unary("SOFTMAX", x), x)
 
-    assert "Reshape its input" in str(built(make).faults[0])
+    assert "Reshape its input" in stock(built(make))[-1]
 
 
-def test_the_ways_out_work(built, tmp_path):
+def test_the_ways_out_work(built):
     def padded_first(net):
         y = net.depthwise(net.pad(net.input(1, 49, 20, 32), 0, 2, 1, 0), 3, 2)
         net.writer.subgraph.operators[-1].builtinOptions.padding = 1
         net.writer.subgraph.tensors[y.position].shape[1:3] = 25, 10
         return y
 
-    assert built(padded_first).faults == []
-    assert built("dw_49x20x32_k3_s2_same", kernels="esp-nn-ansi").faults == []
-    wide = named_layer(tmp_path / "wide.tflite", "fc_1x16_to_4096")
-    assert assess(wide, "esp-nn", stack_bytes=20480).faults == []
+    assert stock(built(padded_first)) == []
+    assert faults(built("dw_49x20x32_k3_s2_same"), "esp-nn-ansi") == []
+    assert faults(built("fc_1x16_to_4096"), "esp-nn", stack_bytes=20480) == []
+    assert faults(built("dw_48x48x48_k3_s2_same"), "esp-nn", patched=True) == []
 
 
 def test_a_grouped_convolution_crashes_either_build_but_not_another_chip(built):
@@ -79,8 +91,8 @@ def test_a_grouped_convolution_crashes_either_build_but_not_another_chip(built):
         net.writer.subgraph.tensors[0].shape[3] = 8
         return y
 
-    assert [fault.effect for fault in built(make, kernels="esp-nn-ansi").faults] == ["crash"]
-    assert built(make, kernels="reference").faults == []
+    assert [fault.code for fault in faults(built(make), "esp-nn-ansi")] == ["crash"]
+    assert faults(built(make), "tflm") == []
 
 
 @pytest.mark.parametrize(
@@ -98,22 +110,7 @@ def test_a_grouped_convolution_crashes_either_build_but_not_another_chip(built):
     ],
 )
 def test_scratch_adds_to_the_arena(built, name, scratch_bytes):
-    assert built(name).arena_bytes - built(name, kernels="reference").arena_bytes == scratch_bytes
-
-
-@pytest.mark.parametrize(
-    ("slow", "fast", "words"),
-    [
-        ("dw_10x10x24_k3_s1_same", "dw_10x10x32_k3_s1_same", "from 9,824 to 4,912 bytes"),
-        ("dw_10x10x12_k5_s1_same", "dw_10x10x16_k5_s1_same", "Use 8 or 16 channels"),
-        ("conv_10x10x12_k1_s1_same", "conv_10x10x16_k1_s1_same", "33% of its MACs"),
-        ("max_pool_2d_10", "max_pool_2d_12", "7.8 times"),
-        (depthwise((8, 8, 4), 3, 1, 2), depthwise((8, 8, 4), 3, 1, 4), "multiplier of 2"),
-    ],
-)
-def test_a_hint_goes_once_it_is_followed(built, slow, fast, words):
-    assert [words in str(hint) for hint in built(slow).hints] == [True]
-    assert built(fast).hints == built(slow, kernels="reference").hints == []
+    assert arena_bytes(built(name), "esp-nn") - arena_bytes(built(name), "tflm") == scratch_bytes
 
 
 def test_esp_nn_leaves_fp32_and_dilated_layers_to_plain_code(built):
@@ -122,8 +119,7 @@ def test_esp_nn_leaves_fp32_and_dilated_layers_to_plain_code(built):
         net.writer.subgraph.operators[0].builtinOptions.dilationHFactor = 2
         return y
 
-    for found in built(depthwise((64, 64, 8), 5), "fp32"), built(dilated):
-        assert found.faults == [] and "plain C" in found.hints[0].cause
+    assert stock(built(depthwise((64, 64, 8), 5), "fp32")) == stock(built(dilated)) == []
 
 
 def test_a_fault_that_repeats_is_explained_once(built):
@@ -133,5 +129,5 @@ def test_a_fault_that_repeats_is_explained_once(built):
             x = net.depthwise(x, 5)
         return x
 
-    (sentence,) = fault_sentences(built(three_alike).faults)
-    assert sentence.startswith("Layer 0 ") and sentence.endswith("Do the same for layer 1, 2.")
+    (notice,) = stock(built(three_alike))
+    assert (notice.code, notice.fields["steps"]) == ("wrong_outputs", [0, 1, 2])
