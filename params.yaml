@@ -1,7 +1,6 @@
 # Every choice of the study. The manual's study.md explains each key.
 format_version: 1
 scale: demo # which of `scales` applies
-name: opjoule # sets this study apart in MLflow
 seed: 2026
 workers: 2 # processes that train, convert and validate; it changes no result
 threads: 1 # TensorFlow's, in each process; it changes the weights' last bits

@@ -41,7 +41,7 @@ def test_a_new_study_runs_an_experiment_although_git_knew_no_author(tmp_path):
 def test_a_study_says_which_release_it_needs(started, caplog):
     shutil.copy(ROOT / "tests/fixtures/v3/opjoule.json", path := started.root / RELEASE)
     stored = json.loads(path.read_text())
-    assert started.release == ("0.3.0", stored["given"])
+    assert started.release == ("i-5f3a07", "0.3.0", stored["given"])
     path.write_text(json.dumps(stored | {"opjoule": "0.0.1"}))
     load_params(started)
     assert "opjoule upgrade" in caplog.text

@@ -4,7 +4,6 @@ import json
 import subprocess
 
 import pytest
-from ruamel.yaml import YAML
 
 from opjoule.common.errors import OpjouleError
 from opjoule.study import upgrade
@@ -70,8 +69,7 @@ def contents(study):
     """Of the files that Git would keep. A study's name is random."""
     names = study.run("git ls-files --cached --others --exclude-standard").splitlines()
     files = {name: path.read_bytes() for name in names if (path := study.root / name).exists()}
-    params = YAML(typ="safe").load(files["params.yaml"])
-    return files | {"params.yaml": params | {"name": "name" in params}}
+    return files | {RELEASE: json.loads(files.get(RELEASE, "{}")) | {"name": None}}
 
 
 def test_it_keeps_every_edit_and_no_copy_of_the_program(old):

@@ -29,7 +29,7 @@ def check_study(study: Study) -> None:
     study.check_release()
     program = sha256_json([sha256_file(path) for path in _files(PACKAGE, _NOT_PROGRAM)])
     code = _remembered(study, "code", program, _stage_code)
-    key = [program, sha256_file(study.params)]
+    key = [program, sha256_file(study.params), study.release]
     settings = _remembered(study, "params", key, partial(_checked_params, study))
     logger.info(f"{study.params.name}: {settings['summary']}")
 

@@ -53,8 +53,8 @@ def start_study(folder: Path) -> None:
     if not shutil.which("git"):
         raise OpjouleError("A study is a Git repository, and git is not installed. Install it.")
     files = pipeline_files()
-    files |= {RELEASE: release_record(files), ".dvc/config": _DVC_CONFIG}
-    files["params.yaml"] = study_params(_template("params.yaml"), folder)
+    files |= {RELEASE: release_record(unique_name(folder), files), ".dvc/config": _DVC_CONFIG}
+    files["params.yaml"] = with_own_families(_template("params.yaml"))
     for path in (PACKAGE / "models/families").glob("[!_]*.py"):
         files[f"{FAMILIES}/{path.name}"] = path.read_bytes()
     folder.mkdir(parents=True, exist_ok=True)
@@ -81,9 +81,9 @@ def pipeline_files() -> Files:
     return files | {"README.md": Path(__file__).with_name("study_readme.md").read_bytes()}
 
 
-def release_record(given: Files) -> bytes:
-    hashes = {name: text_hash(content) for name, content in sorted(given.items())}
-    return json_bytes({"format_version": 1, "opjoule": __version__, "given": hashes})
+def release_record(name: str, given: Files) -> bytes:
+    hashes = {file: text_hash(content) for file, content in sorted(given.items())}
+    return json_bytes({"format_version": 1, "name": name, "opjoule": __version__, "given": hashes})
 
 
 def text_hash(content: bytes) -> str:
@@ -91,16 +91,15 @@ def text_hash(content: bytes) -> str:
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
-def study_params(params: bytes, folder: Path) -> bytes:
-    """That params.yaml with the families in the study's folder, and a name that no other has."""
+def unique_name(folder: Path) -> str:
+    """Two studies on one MLflow server need two names, also if their folders share one."""
     word = re.sub(r"[^A-Za-z0-9]+", "-", folder.resolve().name).strip("-") or "study"
-    end = "\r\n" if b"\r\n" in params else "\n"
-    line = f'name: "{word}-{secrets.token_hex(3)}" # sets this study apart in MLflow{end}'.encode()
-    params = params.replace(f"{SHIPPED_FAMILIES}/".encode(), f"{FAMILIES}/".encode())
-    params = re.sub(rb"(?m)^name: opjoule\b.*\n", b"", params)
-    if re.search(rb"(?m)^name:", params):
-        return params
-    return re.sub(rb"(?m)^(?=seed:)", line, params, count=1)
+    return f"{word[:40]}-{secrets.token_hex(3)}"
+
+
+def with_own_families(params: bytes) -> bytes:
+    """That params.yaml, naming the families in the study and not those in the program."""
+    return params.replace(f"{SHIPPED_FAMILIES}/".encode(), f"{FAMILIES}/".encode())
 
 
 def link_environment(root: Path) -> None:

@@ -16,12 +16,17 @@ PACKAGE = Path(__file__).parents[1]  # the program that is running
 SOURCE = "src/opjoule"  # the program in its own repository, and in a study of 0.1 or 0.2
 SHIPPED_FAMILIES = f"{SOURCE}/models/families"
 FAMILIES = "families"
-RELEASE = "opjoule.json"  # the version that a study needs, and hashes of what it was given
+RELEASE = "opjoule.json"
 
 
 class Release(NamedTuple):
-    opjoule: str
-    given: dict[str, str]
+    """What opjoule.json holds."""
+
+    name: str  # the study's own, unless params.yaml gives one
+    opjoule: str  # the version that it needs
+    given: dict[
+        str, str
+    ]  # a hash of each file that this version gave it, which tells an edited one
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class Study:
                 raise OpjouleError(
                     f"The study needs opjoule {needed}, and this is {__version__}. Upgrade opjoule."
                 )
-            return Release(needed, dict(stored["given"]))
+            return Release(stored["name"], needed, dict(stored["given"]))
         except (ValueError, LookupError, TypeError) as error:
             raise OpjouleError(f"{path} is damaged ({error!r}). Restore it from Git.") from error
 

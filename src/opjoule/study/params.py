@@ -145,7 +145,8 @@ def parse_params(study: Study) -> Params:
             f"params.yaml has format_version {version}, and this opjoule reads up to "
             f"{FORMAT_VERSION}. Upgrade opjoule to open it."
         )
-    params = Params.parse(values, "params.yaml")
+    named = {"name": release.name} if (release := study.release) else {}
+    params = Params.parse(named | values, "params.yaml")
     for scale, settings in params.scales.items():
         for name, overrides in settings.rigs.items():
             try:

@@ -38,8 +38,9 @@ from opjoule.study.init import (
     link_environment,
     pipeline_files,
     release_record,
-    study_params,
     text_hash,
+    unique_name,
+    with_own_families,
 )
 from opjoule.study.layout import PACKAGE, RELEASE, SHIPPED_FAMILIES, SOURCE, Study
 from opjoule.study.params import Params, parse_params
@@ -108,7 +109,7 @@ def _upgrade(study: Study) -> Upgrade:
         families = _family_files(study, old, given)
         for name, content in families.items():
             write_bytes(root / name, content)
-        write_bytes(study.params, study_params(study.params.read_bytes(), root))
+        write_bytes(study.params, with_own_families(study.params.read_bytes()))
         aside = {
             name: _set_aside(root, name, content)
             for name, content in _edited(old, given).items()
@@ -122,7 +123,7 @@ def _upgrade(study: Study) -> Upgrade:
             "In a study, restore it from Git."
         )
 
-    record = release_record(new)
+    record = release_record(release.name if release else unique_name(root), new)
     changed = journal.exists() or text_hash((root / RELEASE).read_bytes()) != text_hash(record)
     if changed:
         aside |= _renew(root, given, new)
