@@ -59,13 +59,15 @@ def _mixes(layer: Layer) -> bool:
     """A dense layer may flatten its input, but a grouped convolution ties its two widths."""
     if layer.operator not in MIXING or not layer.operand(1).constant or not layer.data.shape:
         return False
+    if layer.output.shape[-1:] != layer.operand(1).shape[:1] or not layer.output.elements:
+        return False
     depth, channels = layer.operand(1).shape[-1], layer.data.shape[-1]
     return 0 < channels <= depth and depth % channels == 0
 
 
 def _keeps_channels(layer: Layer) -> bool:
     """Whether its output has its input's channels last, or is its input flattened."""
-    if layer.operator not in _CHANNELWISE:
+    if layer.operator not in _CHANNELWISE or not layer.outputs:
         return False
     source, result = layer.data.shape, layer.output.shape
     flattens = layer.operator == "RESHAPE" and len(result) == 2 and result[0] == 1

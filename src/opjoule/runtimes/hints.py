@@ -256,14 +256,15 @@ def _of_types(layers: Sequence[Layer], plain: Sequence[Layer]) -> Iterator[Chang
 
 
 def _in_int8(layer: Layer) -> list[Layer]:
-    def narrowed(operand: Operand) -> Operand:
-        if operand.dtype not in ("float32", "int16", "int64") or operand.values:
+    """As the converter would write it, with 32-bit biases and a scale for each output."""
+
+    def narrowed(operand: Operand, is_bias: bool = False) -> Operand:
+        if operand.values or operand.dtype not in ("float32", "int16", "int64"):
             return operand
-        is_bias = operand.constant and len(operand.shape) == 1 and operand is not layer.inputs[1]
-        return operand._replace(dtype="int32" if is_bias else "int8")
+        return Operand("int32" if is_bias else "int8", operand.shape, operand.constant)
 
     if layer.operator in ("QUANTIZE", "DEQUANTIZE"):
         return []
-    inputs = tuple(operand and narrowed(operand) for operand in layer.inputs)
+    inputs = [x and narrowed(x, at > 1 and len(x.shape) == 1) for at, x in enumerate(layer.inputs)]
     outputs = tuple(map(narrowed, layer.outputs))
-    return [layer._replace(inputs=inputs, outputs=outputs, per_channel=True, zero_offset=False)]
+    return [layer._replace(inputs=tuple(inputs), outputs=outputs, per_channel=True)]

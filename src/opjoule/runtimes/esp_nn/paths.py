@@ -130,10 +130,10 @@ def convolution(operator: Operator) -> Convolution | None:
     layer = layer_of(operator)
     if len(layer.output.shape) != 4 or min(layer.data.shape[3], *layer.stride) < 1:
         raise GraphError(f"is corrupt: a {operator.name} has an impossible shape or stride")
-    return _convolution(layer)
+    return convolution_of(layer)
 
 
-def _convolution(layer: Layer) -> Convolution:
+def convolution_of(layer: Layer) -> Convolution:
     return replace(Convolution.of(layer), depthwise=layer.operator == "DEPTHWISE_CONV_2D")
 
 
@@ -152,9 +152,9 @@ def work(layer: Layer) -> Work | None:
         return reference.work(layer)
     match layer.operator:
         case "CONV_2D":
-            found = _standard(_convolution(layer), layer)
+            found = _standard(convolution_of(layer), layer)
         case "DEPTHWISE_CONV_2D":
-            found = _depthwise(_convolution(layer))
+            found = _depthwise(convolution_of(layer))
         case "FULLY_CONNECTED":
             found = _dense(layer)
         case "AVERAGE_POOL_2D" | "MAX_POOL_2D":
