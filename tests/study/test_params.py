@@ -3,7 +3,9 @@ import shutil
 
 import pytest
 
+from opjoule.analysis.pairs import matched_pairs
 from opjoule.common.errors import OpjouleError
+from opjoule.common.tables import read_own_table
 from opjoule.datasets.tasks import TASKS
 from opjoule.study.corpus import members
 from opjoule.study.layout import Study
@@ -139,3 +141,11 @@ def test_one_key_turns_calibration_graphs_off_where_a_rig_does_not_ask_for_them(
     folder.set_params({"calibration_graphs": False, "scales.demo.rigs.pi4": {"calibration": True}})
     rigs = [study_rig(Study(folder.root), name, {}) for name in ("host", "pi4")]
     assert [rig.calibration for rig in rigs] == [False, True]
+
+
+@pytest.mark.parametrize("file", ["params.yaml", "tests/fixtures/v1/params.yaml"])
+def test_the_papers_corpus_has_its_nine_pairs_declared_or_not(folder, file):
+    shutil.copy(ROOT / file, folder.root)
+    predictors = read_own_table(ROOT / "reports/predictors.csv")
+    pairs = matched_pairs(predictors, load_params(Study(folder.root)).analysis)
+    assert (len(pairs), sum(pair.primary for pair in pairs)) == (9, 2)

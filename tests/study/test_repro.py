@@ -188,7 +188,10 @@ def test_a_missed_floor_blocks_the_freeze_until_it_is_waived(study):
     assert not (study.root / "artifacts/freeze").exists()
 
     study.set_params({"waivers": {"std_conv": "a dry run", "dw_conv_32": "the same"}})
-    assert stages_run(study.run("dvc repro freeze")) == ["quality", "freeze"]
+    study.set_params({"analysis.pairs": []})
+    output = study.run("dvc repro freeze")
+    assert stages_run(output) == ["quality", "freeze"]
+    assert "warning: This freeze has no pairs" in output
     manifest = json.loads((study.root / "artifacts/freeze/manifest.json").read_text())
     assert manifest["waivers"]["std_conv_12"] == "a dry run"
 

@@ -163,6 +163,7 @@ def test_a_later_release_renews_the_pipeline_alone(tmp_path):
     start_study(tmp_path)
     study, record = Checkout(tmp_path), json.loads((tmp_path / RELEASE).read_text())
     edit(tmp_path / "families/dw_conv.py", "range(3)", "range(2)")
+    edit(tmp_path / "stage.sh", "home=", "# My note\nhome=")
     current = contents(study)
     (tmp_path / "dvc.yaml").write_bytes(b"older")
     record["given"] |= {"dvc.yaml": text_hash(b"older"), "../outside": text_hash(b"")}

@@ -63,7 +63,8 @@ def git_commit(study: Study) -> str | None:
     try:
         commit = git("rev-parse", "--verify", "HEAD").decode().strip()
         # A run rewrites these itself, so they are no edit.
-        edited = git("diff", "--name-only", "HEAD", "--", ".", ":!dvc.lock", ":!reports")
+        results = (":!dvc.lock", ":!data.dvc", ":!reports")
+        edited = git("diff", "--name-only", "HEAD", "--", ".", *results)
     except (OSError, subprocess.CalledProcessError):
         return None
     return f"{commit}-dirty" if edited else commit

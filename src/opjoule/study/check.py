@@ -32,6 +32,11 @@ def check_study(study: Study) -> None:
     key = [program, sha256_file(study.params), study.release]
     settings = _remembered(study, "params", key, partial(_checked_params, study))
     logger.info(f"{study.params.name}: {settings['summary']}")
+    for pointer in study.shared_campaigns.glob("*.dvc"):  # DVC would only call its data missing
+        if (study.local_campaigns / pointer.stem).is_dir() and not pointer.with_suffix("").exists():
+            logger.warning(
+                f"{pointer.stem} has lost its shared copy. Run `opjoule share --restore`."
+            )
 
     families = {name: _family(study, **each) for name, each in settings["families"].items()}
     sources = {task: _source(study, paths) for task, paths in settings["sources"].items() if paths}

@@ -6,7 +6,7 @@ from typing import Any
 
 from opjoule.campaign.measure import Request, frozen_rules, run_campaign
 from opjoule.campaign.plan import has_protocol
-from opjoule.common.files import read_json, write_bytes, write_json
+from opjoule.common.files import read_json, sha256_json, write_bytes, write_json
 from opjoule.records.campaign import (
     TOP_UPS,
     Campaign,
@@ -22,7 +22,7 @@ from opjoule.study.syntax import LIBRARIES, versions
 
 logger = logging.getLogger(__name__)
 
-_COVERS = "covers.json"  # the freeze, code and libraries that the stage's campaigns stand for
+_COVERS = "covers.json"  # what the stage's campaigns stand for
 
 
 def measure_rig(study: Study, params: Params, name: str) -> None:
@@ -48,7 +48,11 @@ def measure_rig(study: Study, params: Params, name: str) -> None:
     rules = frozen_rules(freeze)
     alike = all(has_protocol(each, as_before, rules, params.seed) for each in earlier)
     stamp = read_stamp(study, "measure")
-    covers = {"freeze": freeze.id, "measured_by": [stamp.get("code"), stamp.get("libraries")]}
+    covers = {
+        "inputs": [freeze.id, sha256_json(rig.model_dump(mode="json"))],
+        "measured_by": [stamp.get("code"), stamp.get("libraries")],
+        "params": stamp.get("params"),
+    }
     top_up = bool(earlier) and alike and _may_top_up(output, earlier[0], covers)
     rig = as_before if top_up else rig
     request = Request(
@@ -71,9 +75,9 @@ def measure_rig(study: Study, params: Params, name: str) -> None:
 
 
 def _may_top_up(output: Path, first: Campaign, now: dict[str, Any]) -> bool:
-    """Only the freeze may have changed. If nothing has, the stage was forced."""
+    """Not with other code or libraries, nor if nothing changed: then the stage was forced."""
     if not (output / _COVERS).is_file():  # measured before an upgrade, which keeps its trials
         used, installed = first.manifest.software, versions(LIBRARIES.values())
         return all(used[name] == installed[name] for name in used.keys() & installed.keys())
     then = read_json(output / _COVERS)
-    return bool(then["measured_by"] == now["measured_by"] and then["freeze"] != now["freeze"])
+    return bool(then["measured_by"] == now["measured_by"] and then != now)

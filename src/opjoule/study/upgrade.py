@@ -19,7 +19,7 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import distributions
@@ -32,7 +32,8 @@ from opjoule.common.errors import OpjouleError
 from opjoule.common.files import read_json, write_bytes, write_json
 from opjoule.study.campaigns import local_folder
 from opjoule.study.convert import adopt_artifacts, find_exports
-from opjoule.study.corpus import members
+from opjoule.study.corpus import Model, members
+from opjoule.study.families import pretrained_models
 from opjoule.study.init import (
     Files,
     link_environment,
@@ -58,20 +59,29 @@ from opjoule import __version__
 from opjoule.pipeline.layout import Study
 from opjoule.pipeline.params import load_params
 study = Study(pathlib.Path.cwd())
-params, keys = load_params(study), {}
+params, keys = load_params(study), {"training": {}, "conversion": {}}
 if __version__ == "0.1.0":
     from opjoule.pipeline.convert import _result_folders
     from opjoule.pipeline.corpus import members
     from opjoule.pipeline.train import find_trainings
-    for model in members(study, params):
+    prepared = [m for m in members(study, params) if study.splits(m.recipe.task).is_dir()]
+    for model, training in find_trainings(study, prepared).items():
+        keys["training"][model.name] = training.folder.name
         family = params.families[model.family].model_copy(update={"widths": [model.recipe.width]})
         alone = {"families": {model.family: family}, "tasks": [family.task]}
         if study.weights(model.family, model.name).exists():
-            (converted,) = _result_folders(study, params.model_copy(update=alone)).values()
-            keys[model.name] = [find_trainings(study, [model])[model].folder.name, converted.name]
+            (folder,) = _result_folders(study, params.model_copy(update=alone)).values()
+            keys["conversion"][model.name] = folder.name
 else:
     from opjoule.pipeline.carry_over import valid_work
-    keys = {name: [k.training, k.conversion] for name, k in valid_work(study, params).items()}
+    from opjoule.pipeline.convert import result_folders
+    from opjoule.pipeline.corpus import Pretrained, models
+    for name, valid in valid_work(study, params).items():
+        keys["training"][name], keys["conversion"][name] = valid.training, valid.conversion
+    given = [m for m in models(study, params) if isinstance(m, Pretrained)]
+    sources = {m: m.files for m in given if study.scores(m.name).exists()}
+    for model, folder in result_folders(study, params, sources).items():
+        keys["conversion"][model.name] = folder.name
 print(json.dumps(keys))
 """
 
@@ -232,31 +242,39 @@ def _with_new_imports(source: bytes, own_blocks: bool, was_family: bool) -> byte
 
 def _carry_over(study: Study, families: Files) -> int:
     """Copy valid checkpoints and their artifacts to their new keys in .work/, and count them."""
-    lock = study.root / "dvc.lock"
-    if not (study.artifacts / "splits").is_dir() or not study.checkpoints.is_dir():
-        if lock.exists() and b"artifacts/checkpoints" in lock.read_bytes():
-            raise OpjouleError(
-                "This clone lacks the study's checkpoints or splits, so an upgrade could not keep "
-                "them. Run `dvc pull` first. To train everything anew instead, delete dvc.lock."
-            )
+    lock, prepared = study.root / "dvc.lock", (study.artifacts / "splits").is_dir()
+    trained = lock.exists() and b"artifacts/checkpoints" in lock.read_bytes()
+    if trained and not (prepared and study.checkpoints.is_dir()):
+        raise OpjouleError(
+            "This clone lacks the study's checkpoints or splits, so an upgrade could not keep "
+            "them. Run `dvc pull` first. To train everything anew instead, delete dvc.lock."
+        )
+    if not prepared:
         return 0
     keys, params = _old_keys(study), parse_params(study)
     with tempfile.TemporaryDirectory(dir=study.work) as scratch:
         corpus = members(*_as_upgraded(study, params, families, Path(scratch)))
-    trainings = find_trainings(study, [member for member in corpus if member.name in keys])
-    for member, training in trainings.items():
+    sources: dict[Model, Sequence[Path]] = {}
+    known = [member for member in corpus if member.name in keys["training"]]
+    for member, training in find_trainings(study, known).items():
         if not training.weights.exists():
-            adopt_checkpoint(study, member, keys[member.name][0], training)
-    weights = {m: [each.weights] for m, each in trainings.items() if each.weights.exists()}
-    if lock.exists() and not weights:
+            adopt_checkpoint(study, member, keys["training"][member.name], training)
+        if training.weights.exists():
+            sources[member] = [training.weights]
+    if not (carried := len(sources)) and trained:
         _refuse_other_libraries(study)
-    for model, export in find_exports(study, params, weights).items():  # type: ignore[arg-type]
+
+    for name, family in params.families.items():
+        if family.pretrained:
+            sources |= {model: model.files for model in pretrained_models(study, name, family)}
+    converted = {model: own for model, own in sources.items() if model.name in keys["conversion"]}
+    for model, export in find_exports(study, params, converted).items():
         if not export.out.exists():
-            adopt_artifacts(study, model.name, keys[model.name][1], export.out)
-    return len(weights)
+            adopt_artifacts(study, model.name, keys["conversion"][model.name], export.out)
+    return carried
 
 
-def _old_keys(study: Study) -> dict[str, list[str]]:
+def _old_keys(study: Study) -> dict[str, dict[str, str]]:
     done = subprocess.run(
         [sys.executable, "-B", "-P", "-c", _OLD_KEYS],
         cwd=study.root,
@@ -314,8 +332,11 @@ def _renew(root: Path, given: Mapping[str, str], new: Files) -> dict[str, str]:
         if name.startswith(SOURCE) or not path.resolve().is_relative_to(root.resolve()):
             continue
         content = path.read_bytes() if path.is_file() else None
-        unedited = (given.get(name), wanted and text_hash(wanted))
-        if content is not None and text_hash(content) not in unedited and name != "data.dvc":
+        found = None if content is None else text_hash(content)
+        if wanted and found and text_hash(wanted) in (given.get(name), found):
+            continue  # the release has nothing new for it
+        # DVC rewrites data.dvc, which is no edit.
+        if content is not None and found != given.get(name) and name != "data.dvc":
             if name == "README.md":
                 continue
             if wanted and path.name in _OWN_LINES:
