@@ -15,7 +15,7 @@ def outside_the_study(monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def freeze(tmp_path_factory):
-    """Four conditions: tiny_4 and tiny_8 at both precisions."""
+    """Four workloads: tiny_4 and tiny_8 at both precisions."""
     return tiny_freeze(tmp_path_factory.mktemp("freeze"))
 
 

@@ -10,9 +10,7 @@ import sys
 from tests.conftest import ROOT
 
 # What only the extras bring. A None in sys.modules makes a package absent.
-_EXTRAS = (
-    "dvc distributed filelock keras mlflow requests rich sklearn soundfile tensorflow tflite_micro"
-)
+_EXTRAS = "dvc distributed keras mlflow requests rich sklearn soundfile tensorflow tflite_micro"
 _FOLLOW = f"""
 import json, sys
 sys.modules.update(dict.fromkeys({_EXTRAS.split()}))

@@ -4,8 +4,16 @@ import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 
-from opjoule.bench.rigs import resolve_rig
+from opjoule.bench.rigs import METERS, resolve_rig
+from opjoule.bench.settings import Host
+from opjoule.bench.sim.simulation import VirtualClock
+from opjoule.bench.system import Linux
+from opjoule.bench.thresholds import Validity
+from opjoule.campaign.doctor import examine
+from opjoule.campaign.measure import Request, open_rig, run_campaign
+from opjoule.campaign.own_files import own_workloads
 from tests.conftest import ROOT
 
 SHORT_SIM = ["--window", "1", "--set", "idle_s=0.5", "--set", "guard_s=0.1"]
@@ -62,3 +70,22 @@ def wait_until_started(process):
         if line.startswith(("Starting", "Resuming")):
             return
     raise AssertionError("the campaign never started")
+
+
+def host_of(rig, system=None, clock=None):
+    return Host(rig, system or Linux(Path("/absent")), clock or VirtualClock(), METERS)
+
+
+def findings_of(rig, seed=0):
+    with open_rig(rig, seed) as instruments:
+        return list(examine(instruments, Validity()))
+
+
+def run_freeze(freeze, rig, folder, seed=7, **request):
+    return run_campaign(Request(rig, folder, seed, freeze=freeze, **request))
+
+
+def run_files(paths, folder, inputs=(), shapes=(), **changes):
+    """A short campaign on this computer."""
+    workloads, _ = own_workloads(paths, inputs, 1, shapes)
+    return run_campaign(Request(quick_host(**changes), folder, 1, workloads=workloads))

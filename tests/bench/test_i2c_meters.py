@@ -3,27 +3,26 @@
 import errno
 from itertools import permutations
 
-import numpy as np
 import pytest
 from smbus2 import smbus2
 
-from opjoule.bench.doctor import examine
+from opjoule.api.measuring import zero
 from opjoule.bench.faults import Fault
-from opjoule.bench.instruments import open_instruments
 from opjoule.bench.meters.i2c import ChipSensor, I2cSettings, Registers
 from opjoule.bench.meters.logger import poll_until
-from opjoule.bench.names import METERS
-from opjoule.bench.rigs import resolve_rig
-from opjoule.bench.settings import SimSettings, Validity
-from opjoule.bench.sim.world import VirtualClock
-from opjoule.bench.validity import wiring_faults
-from opjoule.bench.zero import read_steady_current
-from opjoule.campaign.conditions import frozen_conditions
-from opjoule.campaign.trial import Bench
+from opjoule.bench.rigs import METERS, resolve_rig
+from opjoule.bench.settings import SimSettings
+from opjoule.bench.sim.monitors import CHIPS as MONITORS
+from opjoule.bench.sim.simulation import VirtualClock
+from opjoule.bench.thresholds import Validity
+from opjoule.campaign.doctor import require_ready
+from opjoule.campaign.measure import open_rig
+from opjoule.campaign.trial import TrialRunner
+from opjoule.campaign.validity import wiring_faults
 from opjoule.common.tables import read_own_table
-from tests.bench.rigs import NoNoise, quick_sim
+from tests.bench.rigs import NoNoise, findings_of, host_of, quick_sim, run_freeze
 
-CHIPS = [name for name in METERS.names if issubclass(METERS[name], I2cSettings)]
+CHIPS = [name for name in METERS if issubclass(METERS[name], I2cSettings)]
 every_chip = pytest.mark.parametrize("meter", CHIPS)
 
 
@@ -32,17 +31,17 @@ class Wired:
 
     def __init__(self, meter, amperes=0.6, volts=5.0, stretch=1.0, **settings):
         self.rig, self.clock = resolve_rig("pi4", {"meter": meter}, settings), VirtualClock()
-        self.settings = self.rig.meter_settings
+        self.settings = self.rig.meter
         sim, ohm = (
             SimSettings(offset_a=0, conversion_stretch=stretch),
             self.settings.limits.shunt_ohm,
         )
-        simulation = self.settings.simulation()
+        simulation = MONITORS[self.settings.chip]
         self.chip = simulation(self.clock, lambda *_: (amperes, volts), ohm, sim, NoNoise())
         self.registers = Registers(self.chip, 0x40)
 
     def logged(self, seconds, bus=None, meanwhile=lambda: None):
-        sensor = ChipSensor(self.settings, self.rig, lambda: bus or self.chip)
+        sensor = ChipSensor(self.settings, host_of(self.rig), lambda: bus or self.chip, 0.002)
         sensor.begin()
         meanwhile()
         end_s = self.clock.now_s + seconds
@@ -153,7 +152,12 @@ def test_a_chip_that_is_elsewhere_or_held_by_the_kernel(meter):
 
 @pytest.mark.parametrize(
     ("meter", "amperes", "volts", "register", "value"),
-    [("ina219", 3, 5, 5, 0xFFFE), ("ina228", 3, 5, 2, 1), ("ina260", 14, 35, 7, 0x7FFF)],
+    [
+        ("ina226", 30, 5, 5, 0x7FFF),
+        ("ina219", 3, 5, 5, 0xFFFE),
+        ("ina228", 3, 5, 2, 1),
+        ("ina260", 14, 35, 7, 0x7FFF),
+    ],
 )
 def test_the_overflow_flag_is_a_fault(meter, amperes, volts, register, value):
     wired = Wired(meter, amperes, volts)
@@ -176,11 +180,14 @@ def test_the_overflow_flag_is_a_fault(meter, amperes, volts, register, value):
         ("dead_logger", "dead_logger"),
     ],
 )
+@pytest.mark.slow
 def test_each_fault_spoils_its_trial_by_name_and_spares_the_next(meter, fault, reason):
-    rig = quick_sim(meter=meter, sim={"fault": fault, "fault_trials": [1]})
-    with open_instruments(rig, 0) as instruments, instruments.board.tuned():
-        instruments.check_ready(rig)
-        spoilt, sound = (Bench(rig, Validity(), instruments).trial(None).row for _ in range(2))
+    rig = quick_sim(
+        meter=meter, window_s=0.3, idle_s=0.2, sim={"fault": fault, "fault_trials": [1]}
+    )
+    with open_rig(rig, 0) as instruments, instruments.board.tuned():
+        require_ready(instruments)
+        spoilt, sound = (TrialRunner(instruments, Validity()).trial(None).row for _ in range(2))
     assert reason in spoilt["reason"].split() and "net_power_w" not in spoilt
     assert sound["status"] == "ok"
 
@@ -200,17 +207,18 @@ def test_each_fault_spoils_its_trial_by_name_and_spares_the_next(meter, fault, r
     ],
 )
 def test_doctor_names_the_fault(meter, changes, level, words):
-    findings = list(examine(resolve_rig("sim-pi4", {"meter": meter}, changes), Validity(), 0))
+    findings = findings_of(resolve_rig("sim-pi4", {"meter": meter}, changes))
     assert [finding.level for finding in findings if words in finding.text] == [level], findings
 
 
 @every_chip
+@pytest.mark.slow
 def test_zero_and_a_known_load_are_judged_by_the_chips_own_limits(meter):
     def reading(load_ohm=None, **sim):
-        rig = resolve_rig("sim-pi4", {"meter": meter, "sim": {"noise_a": 1e-3} | sim})
-        return read_steady_current(rig, 0, repeats=1, samples=400, load_ohm=load_ohm)
+        settings = {"meter": meter, "sim": {"noise_a": 1e-3} | sim}
+        return zero("sim-pi4", settings=settings, repeats=1, samples=400, load_ohm=load_ohm)[1]
 
-    limit_a = resolve_rig("pi4", {"meter": meter}).meter_settings.limits.offset_a
+    limit_a = resolve_rig("pi4", {"meter": meter}).meter.limits.offset_a
     assert reading(offset_a=0.5 * limit_a, noise_a=limit_a / 5).passed
     assert not reading(offset_a=1.5 * limit_a, noise_a=limit_a / 5).passed
     assert reading(10).passed
@@ -218,12 +226,10 @@ def test_zero_and_a_known_load_are_judged_by_the_chips_own_limits(meter):
 
 
 @every_chip
+@pytest.mark.slow
 def test_net_energy_is_within_one_percent_of_the_planted_truth(meter, freeze, tmp_path):
-    rig = quick_sim(meter=meter, window_s=4, idle_s=2)
-    conditions = frozen_conditions(freeze, rig.precisions)
-    with open_instruments(rig, 0) as instruments, instruments.board.tuned():
-        instruments.plant(conditions, tmp_path / "truth.csv")
-        found = [Bench(rig, Validity(), instruments).trial(each).row for each in conditions]
-        assert meter.upper() in instruments.hardware(rig)["meter"]
-    planted_j = read_own_table(tmp_path / "truth.csv").energy_j
-    assert np.median(np.abs([row["energy_j"] for row in found] / planted_j - 1)) < 0.01
+    rig = quick_sim(meter=meter, window_s=4, idle_s=2, repetitions=1, precisions=["int8"])
+    campaign = run_freeze(freeze, rig, tmp_path)
+    assert meter.upper() in campaign.manifest.hardware["meter"]
+    planted_j = read_own_table(campaign.folder / "truth.csv").set_index("model").energy_j
+    assert (campaign.trials.set_index("model").energy_j / planted_j - 1).abs().median() < 0.01

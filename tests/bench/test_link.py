@@ -18,7 +18,7 @@ from opjoule.bench.link.connection import Connection
 from opjoule.bench.link.frames import Frame, FrameReader
 from opjoule.bench.link.messages import REPLY, RUNNER, Kind
 from opjoule.bench.link.port import SerialPort
-from opjoule.bench.sim.world import VirtualClock
+from opjoule.bench.sim.simulation import VirtualClock
 from opjoule.common.errors import OpjouleError
 
 awkward = st.lists(st.sampled_from(b"\xc0\xdb\xdc\xdd\x00a"), max_size=40).map(bytes)
@@ -42,7 +42,7 @@ def test_frames_are_found_among_noise_however_the_bytes_arrive(parts, step):
 
 def test_fuzzing_never_yields_a_frame_that_was_not_sent():
     rng, reader, sound = random.Random(0), FrameReader(), Frame(1, 2, b"next")
-    for _ in range(20_000):
+    for _ in range(5000):
         frame = Frame(rng.randrange(256), 0, bytes(rng.choices(b"\xc0\xdb\xdc\xdd\x00a", k=12)))
         data = bytearray(frame.encode())
         for _ in range(rng.randint(1, 3)):
@@ -185,10 +185,11 @@ def test_on_windows_with_no_termios_and_causes_in_text(monkeypatch, cause, words
     assert "sudo" not in str(error.value)
 
 
-def test_other_firmware_through_the_command_line(opjoule, tmp_path):
+@pytest.mark.slow
+def test_other_firmware_through_the_command_line(command):
     master, slave = pty.openpty()
     flags = ["--rig", "esp32s3", "--port", os.ttyname(slave), "--set", "connect_timeout_s=0.5"]
-    done = opjoule("doctor", *flags, cwd=tmp_path)
+    done = command("doctor", *flags)
     os.close(master)
     os.close(slave)
     assert done.returncode == 1

@@ -1,24 +1,26 @@
 import os
 import signal
 import time
-from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from opjoule.bench.faults import Fault
-from opjoule.bench.instruments import Parts, record
+from opjoule.bench.instruments import Instruments
+from opjoule.bench.interfaces import Samples
 from opjoule.bench.meters.linux import HwmonSensor, PowercapSensor
 from opjoule.bench.meters.logger import poll_until
 from opjoule.bench.rigs import resolve_rig
-from opjoule.bench.settings import Validity
-from opjoule.bench.sim.world import VirtualClock
+from opjoule.bench.sim.simulation import VirtualClock
 from opjoule.bench.system import Linux
-from opjoule.bench.validity import sample_faults
+from opjoule.bench.thresholds import Validity
+from opjoule.campaign.doctor import require_ready
+from opjoule.campaign.validity import sample_faults
 from opjoule.common.errors import OpjouleError
 from opjoule.records.campaign import open_campaign
-from tests.bench.rigs import write_files
+from tests.bench.rigs import host_of, write_files
 
 ZONE, HWMON = "class/powercap/intel-rapl:0", "class/hwmon/hwmon1"
 RANGE_UJ = 2_500_000
@@ -44,6 +46,11 @@ def sysfs(tmp_path):
     return write_files(tmp_path / "sys", files)
 
 
+def sensor_of(rig, system):
+    kind = PowercapSensor if rig.meter.kind == "powercap" else HwmonSensor
+    return kind(rig.meter, host_of(rig, system))
+
+
 def polled(sensor, seconds, each_poll=lambda now_s: None):
     clock = VirtualClock()
     sensor.begin()
@@ -58,7 +65,7 @@ def counting(path, counter_uj):
 
 
 def test_rapl_gives_the_right_power_across_wraps(sysfs):
-    sensor = PowercapSensor(resolve_rig("host-rapl"), Linux(sysfs))
+    sensor = sensor_of(resolve_rig("host-rapl"), Linux(sysfs))
     update = counting(sysfs / ZONE / "energy_uj", lambda s: str(round(12e6 * s) % RANGE_UJ))
     samples = polled(sensor, 1, update)
     assert (np.diff(samples.raw["energy_uj"]) < 0).sum() == 4
@@ -67,7 +74,7 @@ def test_rapl_gives_the_right_power_across_wraps(sysfs):
 
 
 def test_a_counter_that_restarts_or_cannot_be_read_is_no_reading(sysfs):
-    sensor = PowercapSensor(resolve_rig("host-rapl", {"sensor": "core"}), Linux(sysfs))
+    sensor = sensor_of(resolve_rig("host-rapl", {"sensor": "core"}), Linux(sysfs))
     path = sysfs / f"{ZONE}:0/energy_uj"
     samples = polled(sensor, 1, counting(path, lambda s: str(round(5e6 * (s % 0.5)))))
     assert [fault.reason for fault in samples.faults] == ["meter_reset"]
@@ -83,16 +90,16 @@ def test_rapl_says_how_to_get_the_rights(sysfs):
             return super().read(name)
 
     with pytest.raises(Fault, match=r"sudo chmod o\+r .*intel-rapl:0/energy_uj"):
-        PowercapSensor(resolve_rig("host-rapl"), Unprivileged(sysfs)).begin()
+        sensor_of(resolve_rig("host-rapl"), Unprivileged(sysfs)).begin()
 
 
 def test_hwmon_uses_the_bus_voltage_and_reads_no_faster_than_it_updates(sysfs):
     rig = resolve_rig("host-hwmon", {"poll_s": 0.002})
-    samples = polled(HwmonSensor(rig, Linux(sysfs)), 1)
+    samples = polled(sensor_of(rig, Linux(sysfs)), 1)
     assert samples.power_w == pytest.approx(3.06)
     assert np.diff(samples.time_s) == pytest.approx(0.035)
     write_files(sysfs, {f"{HWMON}/power1_input": 3_050_000})
-    assert polled(HwmonSensor(rig, Linux(sysfs)), 1).power_w == pytest.approx(3.05)
+    assert polled(sensor_of(rig, Linux(sysfs)), 1).power_w == pytest.approx(3.05)
 
 
 @pytest.mark.parametrize(
@@ -104,15 +111,16 @@ def test_hwmon_uses_the_bus_voltage_and_reads_no_faster_than_it_updates(sysfs):
 )
 def test_hwmon_does_not_guess(sysfs, files, words):
     with pytest.raises(OpjouleError) as refusal:
-        HwmonSensor(resolve_rig("host-hwmon"), Linux(write_files(sysfs, files)))
+        sensor_of(resolve_rig("host-hwmon"), Linux(write_files(sysfs, files)))
     assert words in str(refusal.value)
 
 
 def test_a_machine_without_the_meter_is_told_so(tmp_path):
     with pytest.raises(OpjouleError, match="has no powercap zone"):
-        PowercapSensor(resolve_rig("host-rapl"), Linux(tmp_path))
+        sensor_of(resolve_rig("host-rapl"), Linux(tmp_path))
 
 
+@pytest.mark.slow
 def test_the_logger_is_a_pinned_process_that_is_replaced_when_it_dies(sysfs):
     def children():
         return set(Path(f"/proc/self/task/{os.getpid()}/children").read_text().split())
@@ -120,7 +128,8 @@ def test_the_logger_is_a_pinned_process_that_is_replaced_when_it_dies(sysfs):
     core = max(os.sched_getaffinity(0))
     rig = resolve_rig("host-hwmon", {"sysfs": str(sysfs), "logger_core": core})
     others = children()
-    with closing(Parts(rig, 0).meter()) as meter:
+    with Instruments(rig) as instruments:
+        meter = instruments.meter
         meter.start()
         (logger,) = map(int, children() - others)
         assert os.sched_getaffinity(logger) == {core}
@@ -128,16 +137,17 @@ def test_the_logger_is_a_pinned_process_that_is_replaced_when_it_dies(sysfs):
         with pytest.raises(Fault, match=r"The logger died \(Killed\)"):
             meter.stop()
         began_s = time.monotonic()
-        samples = record(meter, time, 1)
+        samples = instruments.record(0.2)
     assert began_s < samples.time_s[0] < time.monotonic()
     assert samples.power_w == pytest.approx(3.06)
 
 
+@pytest.mark.slow
 def test_a_real_time_campaign_never_turns_a_stuck_meter_into_a_number(
-    opjoule, freeze, sysfs, tmp_path
+    command, freeze, sysfs, tmp_path
 ):
     settings = [f"sysfs={sysfs}", "idle_s=0.2", "guard_s=0", "retries=0"]
-    done = opjoule(
+    done = command(
         *("measure", "--rig", "host-hwmon", freeze.folder / "models/tiny_4.int8.tflite"),
         *("--out", tmp_path / "out", "--repetitions", 1, "--window", 0.1),
         *(word for setting in settings for word in ("--set", setting)),
@@ -163,7 +173,7 @@ def jetson_rails():
 def test_several_rails_are_listed_and_none_is_guessed(tmp_path, sensor):
     system = Linux(write_files(tmp_path, jetson_rails() | {f"{HWMON}/in3_enable": 0}))
     with pytest.raises(OpjouleError) as refusal:
-        HwmonSensor(resolve_rig("host-hwmon", {"sensor": sensor}), system)
+        sensor_of(resolve_rig("host-hwmon", {"sensor": sensor}), system)
     rails = "VDD_GPU_SOC (hwmon1:1, ina3221), VDD_CPU_CV (hwmon1:2, ina3221)."
     assert str(refusal.value).endswith(f"from: {rails}")
 
@@ -171,18 +181,18 @@ def test_several_rails_are_listed_and_none_is_guessed(tmp_path, sensor):
 @pytest.mark.parametrize("name", ["VDD_CPU_CV", "vdd_cpu_cv", "hwmon1:2"])
 def test_a_rail_is_chosen_by_its_label_and_is_the_boundary(tmp_path, name):
     system = Linux(write_files(tmp_path, jetson_rails()))
-    sensor = HwmonSensor(resolve_rig("host-hwmon", {"sensor": name}), system)
+    sensor = sensor_of(resolve_rig("host-hwmon", {"sensor": name}), system)
     assert polled(sensor, 1).power_w == pytest.approx(4.0) and "rail VDD_CPU_CV" in sensor.boundary
 
 
 def test_acpis_power_meter_is_found_a_level_down(tmp_path):
     files = {"name": "power_meter", "power1_average": 142_000_000, "power1_average_interval": 2000}
     write_files(tmp_path / HWMON / "device", files)
-    sensor = HwmonSensor(resolve_rig("host-hwmon", {"sensor": "power_meter"}), Linux(tmp_path))
+    sensor = sensor_of(resolve_rig("host-hwmon", {"sensor": "power_meter"}), Linux(tmp_path))
     assert sensor.period_s == 2 and polled(sensor, 5).power_w == pytest.approx(142)
     write_files(tmp_path / HWMON / "device", {"power1_average_interval": 300_000})
     with pytest.raises(OpjouleError, match="one result in 300 s"):
-        HwmonSensor(resolve_rig("host-hwmon"), Linux(tmp_path))
+        sensor_of(resolve_rig("host-hwmon"), Linux(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["pi4", "host-hwmon"])
@@ -209,7 +219,7 @@ def test_hwmon_gets_the_checks_of_the_bus(sysfs, milliamps, millivolts, reason):
     readings = {"curr1_input": milliamps, "in1_input": millivolts}
     write_files(sysfs / HWMON, readings | {"power1_input": abs(milliamps) * millivolts})
     rig = resolve_rig("pi4", {"meter": "hwmon"})
-    samples = polled(HwmonSensor(rig, Linux(sysfs)), 1)
+    samples = polled(sensor_of(rig, Linux(sysfs)), 1)
     assert reason in [fault.reason for fault in sample_faults(samples, 0.035, rig, Validity())]
 
 
@@ -218,7 +228,7 @@ def test_acpis_meter_is_one_rail_and_may_repeat_its_whole_watts(tmp_path):
     for folder in (HWMON, f"{HWMON}/device"):
         write_files(tmp_path / folder, files)
     rig = resolve_rig("host-hwmon")
-    samples = polled(HwmonSensor(rig, Linux(tmp_path)), 5)
+    samples = polled(sensor_of(rig, Linux(tmp_path)), 5)
     assert not list(sample_faults(samples, 1, rig, Validity(stuck_s=20)))
 
 
@@ -226,4 +236,19 @@ def test_an_ina3221_that_no_device_tree_describes_has_its_shunt_checked(tmp_path
     files = {name: text for name, text in jetson_rails().items() if "label" not in name}
     system = Linux(write_files(tmp_path, files | {f"{HWMON}/shunt2_resistor": 10000}))
     with pytest.raises(OpjouleError, match=r"echo 100000 .*shunt2_resistor"):
-        HwmonSensor(resolve_rig("host-hwmon", {"sensor": "hwmon1:2", "shunt_ohm": 0.1}), system)
+        sensor_of(resolve_rig("host-hwmon", {"sensor": "hwmon1:2", "shunt_ohm": 0.1}), system)
+
+
+def test_a_sensor_too_slow_for_the_default_window_stops_and_names_one(sysfs, caplog):
+    settings = {"sysfs": str(sysfs), "meter": "own"}
+    meter = SimpleNamespace(period_s=1.0, start=list, stop=lambda: Samples(np.ones(4), np.ones(4)))
+
+    def begin(**changes):
+        instruments = Instruments(resolve_rig("host", settings, changes), meter)
+        instruments.clock = VirtualClock()
+        require_ready(instruments)
+
+    with pytest.raises(OpjouleError, match="--window 100"):
+        begin()
+    begin(window_s=10)
+    assert "only 10 of this meter's samples" in caplog.text

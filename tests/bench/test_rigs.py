@@ -4,15 +4,26 @@ import re
 import pytest
 from pydantic import TypeAdapter
 
-from opjoule.bench.names import METERS
-from opjoule.bench.rigs import PRESETS, departures, resolve_rig
-from opjoule.bench.settings import RigSettings, SimSettings, Validity, part_settings
+from opjoule.bench.presets import PRESETS
+from opjoule.bench.rigs import BOARDS, METERS, TARGETS, departures, resolve_rig
+from opjoule.bench.settings import RigSettings, SimSettings
+from opjoule.bench.thresholds import Validity
 from opjoule.cli.rig_flags import flag_settings
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Mark
 from opjoule.records.campaign import open_campaign
 from tests.bench.pages import run_page
 from tests.conftest import ROOT
+
+PARTS = [*TARGETS.values(), *METERS.values(), *BOARDS.values()]
+# Every key of a rig. The first part that declares one gives its documented default.
+FIELDS = {
+    key: field
+    for settings in reversed([RigSettings, *PARTS])
+    for key, field in settings.model_fields.items()
+    if key not in ("kind", "sim")
+}
+ROLES = {"target", "meter", "board"}
 
 
 def flags(*assignments):
@@ -95,7 +106,7 @@ def test_a_file_of_rigs_works_outside_a_study(command, tmp_path, heading):
         ("mine: {base: pi4}\nmine: {base: pi5}", "duplicate key"),
         ("mine: {base: pi4, shunt: 1}", "shunt: no such setting"),
         ("mine: {base: pi4, 1: 1}", "Keys should be strings"),
-        ("mine: {base: pi4, target: [a]}", "target: Input should be a valid string"),
+        ("mine: {base: pi4, target: [a]}", "target: must be one of litert"),
     ],
 )
 def test_a_wrong_file_of_rigs_is_explained(command, tmp_path, text, words):
@@ -125,9 +136,9 @@ def test_every_preset_and_setting_is_documented():
         return {key for keys, _ in rows for key in keys}
 
     assert listed("Preset") == set(PRESETS)
-    assert listed("`meter`") == set(METERS.names) - {"none", "own"}
+    assert listed("`meter`") == set(METERS) - {"none", "own"}
     assert listed("Threshold") == set(Validity.model_fields)
-    keys = {*RigSettings.model_fields, *part_settings().model_fields} - {"sim"}
+    keys = set(FIELDS)
     keys |= {f"sim.{key}" for key in SimSettings.model_fields}
     simulated = {f"sim.{key}" for key in listed("Setting, under `sim`")}
     assert listed("Setting") | listed("Setting", "esp32s3.md") | simulated == keys
@@ -136,13 +147,18 @@ def test_every_preset_and_setting_is_documented():
 @pytest.mark.parametrize(
     ("heading", "fields"),
     [
-        ("Setting", RigSettings.model_fields | part_settings().model_fields),
+        ("Setting", FIELDS),
         ("Setting, under `sim`", SimSettings.model_fields),
         ("Threshold", Validity.model_fields),
     ],
 )
 def test_the_documented_defaults_and_kinds_are_the_real_ones(heading, fields):
     for keys, row in table_rows("rigs.md", heading):
+        if set(keys) == ROLES:
+            assert quoted(row["Default"]) == [
+                next(iter(each)) for each in (TARGETS, METERS, BOARDS)
+            ]
+            continue
         if "Kind" in row:
             assert all(Mark[row["Kind"].upper()] in fields[key].metadata for key in keys), keys
         if row["Default"].startswith("`"):
@@ -161,6 +177,7 @@ def test_the_pis_page_gives_the_presets_clocks_and_idle_ranges():
         assert row["Accepted idle current"] == f"{rig.min_idle_a:g} to {most_a:g} A"
 
 
+@pytest.mark.slow
 def test_the_pis_page_runs_from_the_base_install_in_an_empty_folder(tmp_path):
     commands, printed = run_page("raspberry-pi.md", tmp_path, "pi4")
     assert [words[0] for words in commands] == ["doctor", "zero", "zero", "measure"]
@@ -170,3 +187,47 @@ def test_the_pis_page_runs_from_the_base_install_in_an_empty_folder(tmp_path):
     assert shown and set(shown) <= set(printed.splitlines())
     trials = open_campaign(tmp_path / "first").trials
     assert len(trials) > 20 and (trials.energy_j > 0).all()
+
+
+def test_every_setting_bears_one_mark_and_the_same_in_every_part():
+    marks = {}
+    for settings in (RigSettings, SimSettings, *PARTS):
+        for key, field in settings.model_fields.items():
+            own = [each for each in field.metadata if isinstance(each, Mark)]
+            assert (
+                len(own) == (key not in {"sim", "kind", *ROLES})
+                and marks.setdefault(key, own) == own
+            ), key
+
+
+def test_only_the_rigs_own_parts_judge_its_keys():
+    rapl = resolve_rig("host-rapl", {"averages": "5", "poll_s": 0.5})
+    assert "averages" not in rapl.flat()
+    assert resolve_rig("pi4", {"meter": "ina219", "averages": 32}).meter.shunt_ohm == 0.1
+    with pytest.raises(OpjouleError, match="the INA226's choices"):
+        resolve_rig("pi4", {"averages": 32})
+
+
+def test_steady_timing_gives_way_to_a_meter_unless_it_was_asked_for():
+    assert resolve_rig("host").timing == "steady"
+    assert resolve_rig("host", {"meter": "powercap"}).timing == "mean"
+    with pytest.raises(OpjouleError, match="can only have `timing: mean`"):
+        resolve_rig("pi4", {"timing": "steady"})
+
+
+def test_a_meter_with_its_own_clock_needs_a_marker():
+    with pytest.raises(OpjouleError, match="no marker pin"):
+        resolve_rig("sim-pi4", {"meter": "nano"})
+
+
+@pytest.mark.parametrize(
+    ("changes", "cores"),
+    [
+        ({"threads": 2}, {3, 1}),
+        ({"threads": 4}, {0, 1, 2, 3}),
+        ({"threads": 2, "meter": "none"}, {3, 2}),
+        ({"threads": 3, "inference_core": 0, "logger_core": None}, {0, 1, 2}),
+    ],
+)
+def test_threads_keep_off_the_loggers_core_where_they_can(changes, cores):
+    assert resolve_rig("pi4", changes).inference_cores == cores

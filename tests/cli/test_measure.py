@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from opjoule.api.measuring import measure
-from opjoule.campaign.own_files import own_conditions
+from opjoule.campaign.own_files import own_workloads
 from opjoule.cli import main
 from opjoule.common.errors import OpjouleError
 from opjoule.graph.tflite.builder import Network
@@ -44,7 +44,7 @@ def test_families_come_by_order_or_by_pattern(tmp_path):
     files = [tiny_model(tmp_path / f"{name}.tflite") for name in ("a_1", "a_2", "b.int8")]
 
     def families(*given):
-        return [each.family for each in own_conditions(files, [], 1, families=given)[0]]
+        return [each.family for each in own_workloads(files, [], 1, families=given)[0]]
 
     assert families() == ["a_1", "a_2", "b.int8"]
     assert families("x", "x", "y") == families("x=a_*", "y = b*") == ["x", "x", "y"]

@@ -7,12 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opjoule.campaign.campaign import measure_freeze
 from opjoule.common.errors import OpjouleError
 from opjoule.records.campaign import find_campaigns, open_campaign
 from opjoule.records.traces import as_stored
 from tests.bench.freezes import tiny_freeze
-from tests.bench.rigs import quick_sim
+from tests.bench.rigs import quick_sim, run_freeze
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +21,7 @@ def freeze(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def original(freeze, tmp_path_factory):
-    return measure_freeze(freeze, quick_sim(), tmp_path_factory.mktemp("campaign"), 1)
+    return run_freeze(freeze, quick_sim(), tmp_path_factory.mktemp("campaign"), 1).folder
 
 
 @pytest.fixture
@@ -82,7 +81,7 @@ def test_a_cell_of_the_wrong_kind_is_named(folder, table, column, text, words):
 def test_a_campaign_that_a_spreadsheet_saved_reads_the_same_and_resumes(freeze, tmp_path):
     with pytest.raises(OpjouleError, match="is full"):
         full = quick_sim(sim={"fault": "full_disk", "fault_trials": [3]})
-        measure_freeze(freeze, full, tmp_path, 1, in_place=True)
+        run_freeze(freeze, full, tmp_path, 1, in_place=True)
     before = open_campaign(tmp_path).trials
     for path in tmp_path.glob("*.csv"):
         cells = pd.read_csv(path, dtype=str).replace({"True": "TRUE", "False": "FALSE"})
@@ -92,7 +91,7 @@ def test_a_campaign_that_a_spreadsheet_saved_reads_the_same_and_resumes(freeze, 
     after = open_campaign(tmp_path).trials[list(before)]
     pd.testing.assert_frame_equal(after, before, check_dtype=False)
     assert after.repetition.dtype.kind == "i" and after.simulated.dtype.kind == "b"
-    trials = open_campaign(measure_freeze(freeze, quick_sim(), tmp_path, 1, in_place=True)).trials
+    trials = run_freeze(freeze, quick_sim(), tmp_path, 1, in_place=True).trials
     assert list(trials.status) == ["ok"] * 4 and trials.energy_j[0] == before.energy_j[0]
 
 

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from opjoule.campaign.campaign import measure_freeze
-from opjoule.campaign.conditions import frozen_conditions
+from opjoule.campaign.workloads import frozen_workloads
 from opjoule.common.errors import OpjouleError
 from opjoule.records.campaign import open_campaign, open_campaigns
 from opjoule.records.freeze import open_freeze, seal_freeze
 from opjoule.records.register import Register
 from opjoule.records.tables import read_table
-from tests.bench.rigs import quick_sim
+from tests.bench.rigs import quick_sim, run_freeze
 from tests.conftest import ROOT
 
 V1 = ROOT / "tests/fixtures/v1"
@@ -64,11 +63,11 @@ def test_each_kind_of_damage_is_named(folder, caplog):
 
 def test_what_was_damaged_is_measured_again_and_nothing_else(tmp_path):
     freeze, rig = open_freeze(V1 / "freeze"), quick_sim(precisions=["int8"])
-    before = open_campaign(measure_freeze(freeze, rig, tmp_path, 1, in_place=True)).trials
+    before = run_freeze(freeze, rig, tmp_path, 1, in_place=True).trials
     edit(tmp_path / "campaign.json", lambda manifest: manifest | {"finished_utc": None})
     (tmp_path / "traces" / before.trace[1]).write_bytes(b"")
     (tmp_path / "trials.csv").write_bytes((tmp_path / "trials.csv").read_bytes()[:-90])
-    after = open_campaign(measure_freeze(freeze, rig, tmp_path, 1, in_place=True))
+    after = run_freeze(freeze, rig, tmp_path, 1, in_place=True)
     assert after.finished and after.damage == [] and len(after.trials) == 8
     assert list(after.trials.started_utc[:6]) == list(before.started_utc.drop([1, 7]))
     assert after.trials.trace.is_unique and len(list(tmp_path.glob("damaged/trials-*.csv"))) == 1
@@ -199,4 +198,4 @@ def test_a_sealed_freeze_with_a_senseless_bank_gives_a_message(frozen, array):
     contents = open_freeze(frozen).manifest.model_dump(exclude={"sha256"})
     np.save(frozen / "banks/speech_commands.npy", array)
     with pytest.raises(OpjouleError, match=r"speech_commands\.npy"):
-        frozen_conditions(seal_freeze(frozen, **contents), ["int8"])
+        frozen_workloads(seal_freeze(frozen, **contents), ["int8"])

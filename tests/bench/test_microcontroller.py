@@ -6,7 +6,7 @@ from opjoule.bench.faults import NotDeployed
 from opjoule.bench.link.messages import PLACES, whole_chunks
 from opjoule.bench.rigs import resolve_rig
 from opjoule.bench.sim.esp32s3 import POOL_BYTES
-from opjoule.bench.targets.placement import plan_memory
+from opjoule.bench.targets.microcontroller import plan_memory
 
 VWW_EXAMPLE_BYTES = 96 * 96 * 3
 
@@ -14,7 +14,7 @@ VWW_EXAMPLE_BYTES = 96 * 96 * 3
 @pytest.mark.parametrize(("psram_bytes", "examples"), [(8 * 2**20, 120), (2 * 2**20, 64)])
 def test_the_vww_bank(psram_bytes, examples):
     pools = POOL_BYTES | {"psram": psram_bytes}
-    plan = plan_memory(resolve_rig("esp32s3"), pools, 307_200, VWW_EXAMPLE_BYTES, 120)
+    plan = plan_memory(resolve_rig("esp32s3").target, pools, 307_200, VWW_EXAMPLE_BYTES, 120)
     assert plan == (examples, POOL_BYTES["sram"])
 
 
@@ -30,7 +30,7 @@ def test_a_plan_never_overfills_a_memory(places, sizes, file_bytes, example_byte
     rig = resolve_rig("esp32s3", settings, {"arena_bytes": arena_bytes})
     pools = dict(zip(PLACES, sizes, strict=True))
     try:
-        plan = plan_memory(rig, pools, file_bytes, example_bytes, 120)
+        plan = plan_memory(rig.target, pools, file_bytes, example_bytes, 120)
     except NotDeployed as refusal:
         assert refusal.reason == "memory"
         least = (example_bytes, file_bytes, arena_bytes or 0)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from opjoule.bench.rigs import resolve_rig, unavailable
+from opjoule.bench.rigs import resolve_rig
+from opjoule.bench.targets.litert import LiteRtRunner
 from opjoule.bench.targets.tflm import tflm_outputs
 from opjoule.graph.tflite.builder import Network
 from opjoule.records.campaign import open_campaign
@@ -10,10 +11,10 @@ from tests.graph.tiny import tiny_model
 
 
 @pytest.fixture
-def measure(opjoule, tflm_binding, tmp_path):
+def measure(command, tflm_binding, tmp_path):
     def run(*args):
         flags = ["--rig", "host-tflm", "--out", "c", "--repetitions", 2, "--window", 0.01]
-        opjoule("measure", *flags, *args, cwd=tmp_path)
+        command("measure", *flags, *args)
         return open_campaign(tmp_path / "c")
 
     return run
@@ -35,6 +36,7 @@ def test_each_output_of_a_recurrent_model_starts_from_a_fresh_state(tflm_binding
     assert np.array_equal(first, second)
 
 
+@pytest.mark.slow
 def test_a_freeze_gives_int8_latencies_and_arena_sizes(measure, tmp_path):
     campaign = measure("--freeze", tiny_freeze(tmp_path / "freeze").folder)
     valid = campaign.trials.query("status == 'ok'")
@@ -45,6 +47,7 @@ def test_a_freeze_gives_int8_latencies_and_arena_sizes(measure, tmp_path):
     assert 8 * 8 * 4 < arena_bytes["tiny_4"] < arena_bytes["tiny_8"] < 10_000
 
 
+@pytest.mark.slow
 def test_an_unknown_operator_spares_the_other_models(measure, tmp_path):
     net = Network()
     custom = net.write(tmp_path / "custom.tflite", net.unary("Mystery", net.input(1, 4)))
@@ -55,5 +58,14 @@ def test_an_unknown_operator_spares_the_other_models(measure, tmp_path):
 
 def test_the_rig_says_when_its_wheel_is_missing(monkeypatch):
     monkeypatch.setattr("opjoule.bench.targets.host.find_spec", lambda name: None)
-    assert "tflite-micro is not installed" in unavailable(resolve_rig("host-tflm"))
-    assert unavailable(resolve_rig("sim-esp32s3")) is None
+    assert "tflite-micro is not installed" in resolve_rig("host-tflm").target.unavailable()
+    assert resolve_rig("sim-esp32s3").target.unavailable() is None
+
+
+def test_the_share_of_nodes_that_xnnpack_took_is_counted(tmp_path):
+    net = Network("fp32")
+    x = net.dense(net.dense(net.input(1, 8), 8), 8)
+    output = net.dense(net.dense(net.unary("ZEROS_LIKE", x), 8), 4)  # which XNNPACK lacks
+    path = net.write(tmp_path / "split.tflite", output)
+    controls = LiteRtRunner().load(path, [np.zeros((1, 1, 8), np.float32)]).controls
+    assert (controls["delegate"], controls["delegated_share"]) == ("xnnpack", 4 / 5)

@@ -6,8 +6,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from opjoule.records.campaign import open_campaign
 from tests.conftest import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_base_install_measures_a_freeze_made_on_another_processor(freeze, tmp_path, missing):

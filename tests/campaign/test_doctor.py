@@ -1,14 +1,14 @@
 import json
 import os
+from functools import partial
 
 import pytest
 
-from opjoule.bench.doctor import examine
-from opjoule.bench.reservation import reserved
+from opjoule.api.measuring import zero
+from opjoule.bench.instruments import reserved
 from opjoule.bench.rigs import resolve_rig
-from opjoule.bench.settings import Validity
-from opjoule.bench.zero import read_steady_current
 from opjoule.common.errors import OpjouleError
+from tests.bench.rigs import findings_of
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ from opjoule.common.errors import OpjouleError
     ],
 )
 def test_doctor_names_the_fault_and_its_mend(changes, level, words):
-    findings = list(examine(resolve_rig("sim-pi4", changes), Validity(), 0))
+    findings = findings_of(resolve_rig("sim-pi4", changes))
     assert [finding.level for finding in findings if words in finding.text] == [level], findings
 
 
@@ -48,13 +48,14 @@ def test_a_lock_left_by_another_user_is_no_obstacle(tmp_path, monkeypatch):
     rig = resolve_rig("pi4")
     with reserved(rig, None):
         (lock,) = tmp_path.iterdir()
-    lock.chmod(0o444)
-    if os.geteuid() == 0:
+    assert not lock.exists() or lock.stat().st_mode & 0o666 == 0o666
+    if os.geteuid() == 0 and lock.exists():
         os.chown(lock, 1000, 1000)
     with reserved(rig, None), pytest.raises(OpjouleError, match="is busy"), reserved(rig, None):
         pass
 
 
+@pytest.mark.slow
 def test_zero_recovers_the_planted_offset(command):
     done = command("zero", "--rig", "sim-pi4", "--set", "sim.noise_a=1e-3", "--json")
     found = json.loads(done.stdout)
@@ -65,16 +66,15 @@ def test_zero_recovers_the_planted_offset(command):
 
 
 def test_a_known_load_shows_the_gain_error_that_zero_cannot():
-    rig = resolve_rig("sim-pi4", {"sim": {"gain_error": 0.05}})
-    assert read_steady_current(rig, 0, samples=500).passed
-    loaded = read_steady_current(rig, 0, samples=500, load_ohm=10)
+    read = partial(zero, "sim-pi4", settings={"sim": {"gain_error": 0.05}}, repeats=1, samples=500)
+    (_, unloaded), (_, loaded) = read(), read(load_ohm=10)
+    assert unloaded.passed
     assert loaded.gain_error == pytest.approx(0.05, abs=1e-3) and not loaded.passed
 
 
 def test_zero_counts_read_failures_and_refuses_what_has_no_zero():
-    flaky = resolve_rig("sim-pi4", {"sim": {"fault": "read_errors"}})
-    found = read_steady_current(flaky, 0, samples=200)
+    _, found = zero("sim-pi4", settings={"sim": {"fault": "read_errors"}}, samples=200)
     assert found.read_failures > 0 and not found.passed
     for name, words in {"host": "has no meter", "host-rapl": "has no zero"}.items():
         with pytest.raises(OpjouleError, match=words):
-            read_steady_current(resolve_rig(name), 0)
+            zero(name)

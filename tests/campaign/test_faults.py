@@ -5,6 +5,8 @@ import pytest
 from opjoule.records.campaign import open_campaign
 from tests.bench.rigs import SHORT_SIM
 
+pytestmark = pytest.mark.slow
+
 NUMBERS = ["latency_s", "energy_j", "gross_energy_j", "active_power_w", "idle_power_w"]
 
 

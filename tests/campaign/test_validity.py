@@ -5,16 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from opjoule.bench import validity
-from opjoule.bench.board import BoardState
-from opjoule.bench.instruments import open_instruments
-from opjoule.bench.meters.base import Samples
-from opjoule.bench.recording import evaluate
+from opjoule.bench.interfaces import BoardState, Deployment, Samples, Window
 from opjoule.bench.rigs import resolve_rig
-from opjoule.bench.settings import Validity
-from opjoule.bench.targets.base import Deployment, Window
-from opjoule.campaign.conditions import frozen_conditions
-from opjoule.campaign.trial import Bench
+from opjoule.bench.thresholds import Validity
+from opjoule.campaign import validity
+from opjoule.campaign.measure import open_rig
+from opjoule.campaign.recording import evaluate
+from opjoule.campaign.trial import TrialRunner
+from opjoule.campaign.workloads import frozen_workloads
+from tests.bench.rigs import host_of
 
 RULES, PI = Validity(), resolve_rig("pi4")
 TIME_S = np.arange(2400) * 0.01
@@ -37,7 +36,7 @@ def reasons(faults):
 )
 def test_only_what_happened_during_the_trial_counts(words, expected):
     states = [BoardState(50, 1.8e9, word, "performance") for word in words]
-    assert reasons(validity.board_faults(states, PI, RULES)) == expected
+    assert reasons(validity.board_faults(PI.board.open(host_of(PI)), states, PI, RULES)) == expected
 
 
 @pytest.mark.parametrize(
@@ -106,10 +105,10 @@ class ScriptedTarget:
 
 
 def scripted_trial(freeze, target):
-    rig = resolve_rig("host", {"window_s": 10})
-    with open_instruments(rig, 0) as instruments:
-        bench = Bench(rig, RULES, replace(instruments, target=target))
-        return bench.trial(frozen_conditions(freeze, ["int8"])[0]).row
+    with open_rig(
+        resolve_rig("host", {"window_s": 10, "target": "own"}), 0, target=target
+    ) as parts:
+        return TrialRunner(parts, RULES).trial(frozen_workloads(freeze, ["int8"])[0]).row
 
 
 @pytest.mark.parametrize(
@@ -131,3 +130,15 @@ def test_a_window_that_falls_short_is_run_again_longer(freeze):
 def test_clocks_that_disagree_spoil_the_trial(freeze):
     row = scripted_trial(freeze, ScriptedTarget(0.01, own_clock_rate=1.03))
     assert row["reason"] == "clocks_disagree" and "latency_s" not in row
+
+
+def test_a_sleeping_microcontroller_is_a_reading_once_the_rig_says_so():
+    current_a = 80e-6 + 1e-7 * (-1) ** np.arange(500)
+    asleep = Samples(np.arange(500) / 100, 5 * current_a, np.full(500, 5), current_a, 1.0)
+    (fault,) = validity.shunt_faults(asleep, resolve_rig("esp32s3"))
+    assert "min_idle_a" in fault.detail
+    rig = resolve_rig("esp32s3", {"min_idle_a": 0})
+    assert not [
+        *validity.sample_faults(asleep, 0.01, rig, RULES),
+        *validity.shunt_faults(asleep, rig),
+    ]

@@ -1,20 +1,25 @@
+import shutil
+
 import numpy as np
 import pytest
 
 from opjoule.bench.rigs import resolve_rig
-from opjoule.campaign.campaign import measure_freeze
+from opjoule.bench.sim.simulation import SimulatedModel, Simulation
 from opjoule.common.tables import read_own_table
-from opjoule.records.campaign import open_campaign
+from opjoule.graph.profile import profile_file
 from opjoule.traces.integration import energy_j, net_energy_j
 from opjoule.traces.trace import Trace
-from tests.bench.rigs import quick_sim
+from tests.bench.rigs import quick_sim, run_freeze
+from tests.graph.tiny import tiny_model
+
+pytestmark = pytest.mark.slow
 
 QUIET = {"noise_a": 1e-3, "wander_a": 0, "latency_jitter": 0}
 
 
 def measured(freeze, rig, folder):
     """The campaign, and its trials with each one's error against the truth."""
-    campaign = open_campaign(measure_freeze(freeze, rig, folder, seed=3))
+    campaign = run_freeze(freeze, rig, folder, seed=3)
     truth = read_own_table(campaign.folder / "truth.csv")
     trials = campaign.trials.merge(truth, on=["model", "precision"], suffixes=("", "_true"))
     return campaign, trials.assign(error=trials.energy_j / trials.energy_j_true - 1)
@@ -85,3 +90,33 @@ def test_planted_effects_can_be_switched_off(freeze, tmp_path):
     trials = trials.merge(campaign.models, on=["model", "precision"])
     factor = np.where(trials.precision == "fp32", 2, 1)
     assert np.allclose(trials.energy_j_true, factor * 0.2e-3 * (trials.macs / 1e6) ** 0.8, atol=0)
+
+
+@pytest.fixture
+def truth():
+    def plant(paths, name="sim-pi4", **settings):
+        models = [SimulatedModel(path.stem, profile_file(path), "int8", None) for path in paths]
+        costs = map(Simulation(resolve_rig(name, settings), seed=1).plant, models)
+        return np.array([(cost.energy_j, cost.latency_s) for cost in costs])
+
+    return plant
+
+
+@pytest.fixture
+def model(tmp_path):
+    return tiny_model(tmp_path / "a.tflite", 4)
+
+
+@pytest.mark.parametrize("rig", ["sim-pi4", "sim-esp32s3"])
+def test_cost_follows_the_bytes_and_no_name(truth, model, tmp_path, rig):
+    copy, other = shutil.copy(model, tmp_path / "b.tflite"), tmp_path / "c.tflite"
+    other.write_bytes(model.read_bytes() + bytes(16))
+    first, copied, changed = truth([model, copy, other], rig)
+    assert (first == copied).all() and (first != changed).all()
+    assert (truth([copy], "renamed", base=rig)[0] == first).all()
+
+
+def test_cost_responds_to_the_clock_and_the_threads(truth, model):
+    (usual,) = truth([model])
+    assert truth([model], frequency_hz=0.6e9)[0] / usual == pytest.approx([0.8**2, 3])
+    assert truth([model], threads=2, logger_core=0)[0] / usual == pytest.approx([1.1, 0.575])

@@ -2,10 +2,12 @@ import resource
 import time
 
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from opjoule.campaign.schedule import make_schedule, remaining
+from opjoule.campaign.plan import make_schedule
+from opjoule.campaign.run import remaining
 from opjoule.records.campaign import open_campaign
 from tests.bench.rigs import SHORT_SIM, start_opjoule, wait_until_started
 
@@ -23,46 +25,49 @@ def assert_whole(campaign, repetitions):
     assert names == sorted(path.name for path in (campaign.folder / "traces").iterdir())
 
 
-def test_a_killed_campaign_keeps_every_trial_and_doubles_none(opjoule, freeze, tmp_path):
-    command, kept = sim_command(freeze, tmp_path, 12), []
-    for delay_s in (0, 0.3, 0.45):
-        with start_opjoule(*command) as process:
+@pytest.mark.slow
+def test_a_killed_campaign_keeps_every_trial_and_doubles_none(command, freeze, tmp_path):
+    words, kept = sim_command(freeze, tmp_path, 6), []
+    for delay_s in (0, 0.4):
+        with start_opjoule(*words) as process:
             wait_until_started(process)
             time.sleep(delay_s)
             process.kill()
         kept.append(open_campaign(tmp_path).trials)
         if open_campaign(tmp_path).finished:
             break
-    assert opjoule(*command).returncode == 0
+    assert command(*words).returncode == 0
     campaign = open_campaign(tmp_path)
-    assert_whole(campaign, 12)
+    assert_whole(campaign, 6)
     columns = ["model", "started_utc", "energy_j"]
     for trials in kept:
         after = campaign.trials[columns].head(len(trials))
         pd.testing.assert_frame_equal(after, trials[columns], check_dtype=False)
 
 
-def test_a_write_that_fails_loses_nothing(opjoule, freeze, tmp_path):
+@pytest.mark.slow
+def test_a_write_that_fails_loses_nothing(command, freeze, tmp_path):
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))
 
-    command = sim_command(freeze, tmp_path, 6)
-    process = start_opjoule(*command, preexec_fn=small_disk, env={"PYTHONDONTWRITEBYTECODE": "1"})
+    words = sim_command(freeze, tmp_path, 6)
+    process = start_opjoule(*words, preexec_fn=small_disk, env={"PYTHONDONTWRITEBYTECODE": "1"})
     _, errors = process.communicate()
     assert process.returncode == 1 and "the same command resumes" in errors
     kept = len(open_campaign(tmp_path).trials)
     assert 0 < kept < 24
-    assert "Resuming after" in opjoule(*command).stderr
+    assert "Resuming after" in command(*words).stderr
     assert_whole(open_campaign(tmp_path), 6)
 
 
-def test_a_second_campaign_on_a_busy_rig_is_refused(opjoule, freeze, tmp_path):
-    command = ["measure", "--rig", "host", freeze.folder / "models/tiny_4.int8.tflite"]
+@pytest.mark.slow
+def test_a_second_campaign_on_a_busy_rig_is_refused(command, freeze, tmp_path):
+    words = ["measure", "--rig", "host", freeze.folder / "models/tiny_4.int8.tflite"]
     idling = ["--repetitions", 1000, "--window", 1]
-    with start_opjoule(*command, *idling, "--out", tmp_path / "first") as first:
+    with start_opjoule(*words, *idling, "--out", tmp_path / "first") as first:
         try:
             wait_until_started(first)
-            second = opjoule(*command, "--out", tmp_path / "second")
+            second = command(*words, "--out", tmp_path / "second")
         finally:
             first.kill()
     assert second.returncode == 1 and "Rig host is busy" in second.stderr

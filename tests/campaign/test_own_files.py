@@ -5,22 +5,16 @@ import shutil
 import numpy as np
 import pytest
 
-from opjoule.bench.settings import Validity
-from opjoule.campaign.campaign import measure_conditions
-from opjoule.campaign.own_files import own_conditions
+from opjoule.campaign.measure import Request, run_campaign
+from opjoule.campaign.own_files import own_workloads
 from opjoule.common.errors import OpjouleError
 from opjoule.graph.tflite.builder import Network
 from opjoule.graph.tflite.writer import GraphWriter
 from opjoule.records.campaign import find_campaigns, open_campaign
-from tests.bench.rigs import SHORT_SIM, quick_host
+from tests.bench.rigs import SHORT_SIM, quick_host, run_files
 from tests.graph.tiny import tiny_model
 
-
-def measure(paths, folder, inputs=(), shapes=(), **changes):
-    conditions, _ = own_conditions(paths, inputs, 1, shapes)
-    return open_campaign(
-        measure_conditions(conditions, quick_host(**changes), Validity(), folder, 1)
-    )
+pytestmark = pytest.mark.slow
 
 
 def one_operator(path, name, shapes, dtype, output_dtype=None):
@@ -32,30 +26,30 @@ def one_operator(path, name, shapes, dtype, output_dtype=None):
     return graph.write(path)
 
 
-def test_it_ends_with_a_comparison_and_a_bad_file_spares_the_rest(opjoule, tmp_path):
+def test_it_ends_with_a_comparison_and_a_bad_file_spares_the_rest(command, tmp_path):
     tiny_model(tmp_path / "small.tflite", 4)
     tiny_model(tmp_path / "large.tflite", 32)
     (tmp_path / "empty.tflite").touch()
     names = ["large.tflite", "empty.tflite", "small.tflite"]
-    done = opjoule("measure", "--rig", "sim-pi4", *names, *SHORT_SIM, cwd=tmp_path)
+    done = command("measure", "--rig", "sim-pi4", *names, *SHORT_SIM, "--repetitions", 3)
     assert done.returncode == 1 and "error: empty.tflite" in done.stderr
     assert "seeded random" in done.stderr and "INFO" not in done.stderr
     *_, header, small, large, verdict = done.stdout.splitlines()
-    assert "simulated net energy" in header and small.split()[:2] == ["small", "5"]
+    assert "simulated net energy" in header and small.split()[:2] == ["small", "3"]
     assert large.startswith("large") and verdict == "Every difference exceeds the noise."
     (folder,) = find_campaigns(tmp_path / "measurements/local")
     campaign = open_campaign(folder)
     assert set(campaign.models.role) == {"user"} and campaign.manifest.freeze_id is None
 
 
-def test_a_runtime_that_cannot_resize_refuses_another_shape(opjoule, tmp_path):
+def test_a_runtime_that_cannot_resize_refuses_another_shape(command, tmp_path):
     model = tiny_model(tmp_path / "small.tflite")
-    done = opjoule("measure", "--rig", "sim-esp32s3", model, "--shape", "1,4,16,3", cwd=tmp_path)
+    done = command("measure", "--rig", "sim-esp32s3", model, "--shape", "1,4,16,3")
     assert done.returncode == 1 and "cannot resize" in done.stderr
     assert not (tmp_path / "measurements").exists()
 
 
-def test_a_model_that_crashes_the_runtime_spares_the_others(opjoule, tmp_path, missing):
+def test_a_model_that_crashes_the_runtime_spares_the_others(command, tmp_path, missing):
     if platform.machine() != "x86_64":
         missing("dividing the least integer by -1 traps only on x86")
     graph = GraphWriter()
@@ -64,7 +58,7 @@ def test_a_model_that_crashes_the_runtime_spares_the_others(opjoule, tmp_path, m
     graph.operator("DIV", [least, minus_one], [output])
     graph.ports([given], [output])
     models = [graph.write(tmp_path / "crash.tflite"), tiny_model(tmp_path / "sound.tflite")]
-    done = opjoule("measure", "--rig", "host", *models, "--window", 0.005, "--out", tmp_path / "c")
+    done = command("measure", "--rig", "host", *models, "--window", 0.005, "--out", tmp_path / "c")
     assert done.returncode == 1 and "The runtime died (Floating point exception)" in done.stdout
     campaign = open_campaign(tmp_path / "c")
     assert campaign.suitability.set_index("model").reason["crash"] == "crash"
@@ -80,7 +74,7 @@ def test_several_inputs_and_any_type(tmp_path):
         one_operator(tmp_path / "text.tflite", "EQUAL", [(2,)] * 2, "string", "bool"),
         one_operator(tmp_path / "custom.tflite", "Mystery", [(1, 4)], "float32"),
     ]
-    campaign = measure(models, tmp_path / "out", repetitions=1)
+    campaign = run_files(models, tmp_path / "out", repetitions=1)
     assert set(campaign.trials.model) == {"bool", "int64", "half", "complex", "text"}
     (refused,) = campaign.suitability.query("not deployed").itertuples()
     assert refused.reason == "operator" and "Mystery" in refused.detail
@@ -92,7 +86,7 @@ def test_the_users_examples_and_shape_reach_the_runtime(tmp_path):
     np.savez(tmp_path / "positive.npz", t0=-ones, t1=ones)
     np.savez(tmp_path / "negative.npz", t1=-ones, t0=ones)
     inputs = [tmp_path / "positive.npz", tmp_path / "negative.npz"]
-    campaign = measure([model, model], tmp_path / "out", inputs, [(1, 5)] * 2)
+    campaign = run_files([model, model], tmp_path / "out", inputs, [(1, 5)] * 2)
     assert set(campaign.trials.examples) == {7} and set(campaign.models.input_bytes) == {40}
     assert campaign.suitability.set_index("model").deployed.to_dict() == {
         "power": True,
@@ -109,8 +103,8 @@ def test_inputs_that_do_not_suit_spare_the_other_models(tmp_path, caplog):
         (["wide.npy"], r"ERROR .*wide\.npy does not suit .*dense\.tflite.*\(N, 6\)"),
         (["absent.npy", "wide.npy"], r"ERROR .*absent\.npy cannot be read"),
     ]:
-        conditions, left_out = own_conditions([model, suited], [tmp_path / n for n in inputs], 1)
-        assert ([each.model for each in conditions], left_out) == (["suited"], 1)
+        workloads, left_out = own_workloads([model, suited], [tmp_path / n for n in inputs], 1)
+        assert ([each.model for each in workloads], left_out) == (["suited"], 1)
         assert re.search(words, caplog.text)
 
 
@@ -121,7 +115,7 @@ def test_names_stay_text_and_distinct(tmp_path):
     for path in paths:
         path.parent.mkdir(exist_ok=True)
         shutil.copy(model, path)
-    campaign = measure(paths, tmp_path / "out", repetitions=1)
+    campaign = run_files(paths, tmp_path / "out", repetitions=1)
     assert (
         set(campaign.trials.model)
         == set(campaign.models.model)
@@ -131,15 +125,15 @@ def test_names_stay_text_and_distinct(tmp_path):
 
 
 def test_a_file_replaced_in_mid_campaign_stops_it(tmp_path):
-    conditions, _ = own_conditions([tiny_model(tmp_path / "m.tflite", 4)], [], 1)
+    workloads, _ = own_workloads([tiny_model(tmp_path / "m.tflite", 4)], [], 1)
     tiny_model(tmp_path / "m.tflite", 8)
     with pytest.raises(OpjouleError, match="has changed since the campaign began"):
-        measure_conditions(conditions, quick_host(), Validity(), tmp_path / "out", 1)
+        run_campaign(Request(quick_host(), tmp_path / "out", 1, workloads=workloads))
 
 
 def test_each_third_party_model_is_measured_or_has_the_runtimes_reason(reference_data, tmp_path):
     models = sorted((reference_data / "tflite").glob("*.tflite"))
-    campaign = measure(models, tmp_path, repetitions=1, min_inferences=1)
+    campaign = run_files(models, tmp_path, repetitions=1, min_inferences=1)
     refused = campaign.suitability.query("not deployed")
     assert len(models) == 30 and len(campaign.trials.query("status == 'ok'")) >= 25
     assert sorted([*campaign.trials.model, *refused.model]) == sorted(path.stem for path in models)
@@ -148,9 +142,9 @@ def test_each_third_party_model_is_measured_or_has_the_runtimes_reason(reference
 
 def test_a_model_that_takes_a_shape_runs_once_it_is_given_one(reference_data, tmp_path, caplog):
     model = reference_data / "tflite/tflm_seanet_transpose_conv0.tflite"
-    (condition,), _ = own_conditions([model], [], 1)
+    (workload,), _ = own_workloads([model], [], 1)
     assert "give real values with --inputs" in caplog.text
-    profile = condition.profile
+    profile = workload.profile
     np.savez(tmp_path / "x.npz", profile.outputs[0].shape, np.zeros(profile.inputs[1].shape))
-    campaign = measure([model], tmp_path / "out", [tmp_path / "x.npz"], repetitions=1)
+    campaign = run_files([model], tmp_path / "out", [tmp_path / "x.npz"], repetitions=1)
     assert list(campaign.trials.status) == ["ok"]

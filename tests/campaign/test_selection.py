@@ -1,38 +1,26 @@
-"""Several campaigns on one rig: resuming, replicates, top-ups, and the pipeline's stage."""
+"""Several campaigns on one rig: resuming, replicates, top-ups, and parts of a program's own."""
 
 import json
 import shutil
-import subprocess
-import sys
 import time
 from datetime import UTC, datetime
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from ruamel.yaml import YAML
 
 from opjoule import __version__
 from opjoule.api.measuring import measure
-from opjoule.bench.machine import machine_id
-from opjoule.bench.meters.base import Samples
-from opjoule.bench.system import Linux
-from opjoule.bench.targets.base import Deployment, Window
+from opjoule.bench.interfaces import Deployment, Samples, Window
 from opjoule.campaign import plan
-from opjoule.campaign.campaign import measure_freeze
-from opjoule.campaign.sitting import Sitting, to_extend
+from opjoule.campaign.selection import extendable
 from opjoule.common.errors import OpjouleError
-from opjoule.records.campaign import Campaign, find_campaigns, open_campaign, open_campaigns
-from opjoule.records.freeze import Pair, open_freeze, seal_freeze
-from opjoule.records.lock import held, writing_campaign
-from opjoule.study import measure as stage
-from opjoule.study.campaigns import git_commit, study_campaigns, unshared_campaigns
-from opjoule.study.layout import Study
-from opjoule.study.params import load_params
+from opjoule.records.campaign import Campaign, open_campaign, open_campaigns
+from opjoule.records.freeze import Pair, seal_freeze
+from opjoule.records.lock import writing_campaign
 from tests.bench.freezes import tiny_freeze
-from tests.bench.rigs import quick_host, quick_sim
-from tests.conftest import ROOT
+from tests.bench.rigs import quick_host, quick_sim, run_freeze
+
+pytestmark = pytest.mark.slow
 
 PAIR = Pair(task="cifar10", standard="tiny_4", depthwise="tiny_14", mac_difference=0, primary=True)
 
@@ -52,14 +40,14 @@ def stopped(freeze, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stopped") / "c"
     with pytest.raises(OpjouleError, match="is full"):
         full = quick_sim(cooling="fan", sim={"fault": "full_disk", "fault_trials": [3]})
-        measure_freeze(freeze, full, folder, 7, in_place=True)
+        run_freeze(freeze, full, folder, 7, in_place=True)
     return folder
 
 
 def test_a_note_never_restarts_a_campaign(stopped, freeze, tmp_path, caplog):
     copy = shutil.copytree(stopped, tmp_path / "c")
     rig = quick_sim(cooling="Fan", boundary="reworded", retries=5)
-    assert measure_freeze(freeze, rig, tmp_path, 7) == copy and open_campaign(copy).finished
+    assert run_freeze(freeze, rig, tmp_path, 7).folder == copy and open_campaign(copy).finished
     assert "cooling: fan then, Fan now" in caplog.text
 
 
@@ -77,9 +65,9 @@ def test_other_families_restart_nothing_and_are_not_mixed_in(freeze, tmp_path, c
 
 
 def test_a_real_difference_is_named_by_its_key(stopped, freeze):
-    rig, sitting = quick_sim(frequency_hz=6e8, precisions=["int8"]), Sitting(order_seed=3)
+    rig = quick_sim(frequency_hz=6e8, precisions=["int8"])
     with pytest.raises(OpjouleError) as refusal:
-        measure_freeze(freeze, rig, stopped, 7, in_place=True, sitting=sitting)
+        run_freeze(freeze, rig, stopped, 7, in_place=True, order_seed=3)
     for words in ("frequency_hz: 1800000000 then, 600000000 now", "--seed: 7 then, 3 now"):
         assert words in str(refusal.value)
     assert "models taken out: tiny_4.fp32, tiny_8.fp32" in str(refusal.value)
@@ -87,7 +75,7 @@ def test_a_real_difference_is_named_by_its_key(stopped, freeze):
 
 def test_another_rig_is_named_without_all_its_settings(stopped, freeze):
     with pytest.raises(OpjouleError, match=r"differs: rig: sim-pi4 then, host now\. It is left"):
-        measure_freeze(freeze, quick_host(), stopped, 7, in_place=True)
+        run_freeze(freeze, quick_host(), stopped, 7, in_place=True)
 
 
 def test_an_upgrade_of_opjoule_restarts_only_a_simulated_campaign(stopped, freeze, tmp_path):
@@ -98,22 +86,21 @@ def test_an_upgrade_of_opjoule_restarts_only_a_simulated_campaign(stopped, freez
         return folder
 
     rig = quick_host(repetitions=1)
-    real = begun_by_the_release(measure_freeze(freeze, rig, tmp_path / "real", 7))
-    assert measure_freeze(freeze, rig, real.parent, 7) == real
+    real = begun_by_the_release(run_freeze(freeze, rig, tmp_path / "real", 7).folder)
+    assert run_freeze(freeze, rig, real.parent, 7).folder == real
     assert open_campaign(real).manifest.resumed_by == [__version__]
     simulated = begun_by_the_release(shutil.copytree(stopped, tmp_path / "sim"))
     with pytest.raises(OpjouleError, match=r"opjoule version: 0\.1\.0 then"):
-        measure_freeze(freeze, quick_sim(), simulated, 7, in_place=True)
+        run_freeze(freeze, quick_sim(), simulated, 7, in_place=True)
 
 
 def test_a_top_up_builds_on_no_unreadable_campaign_and_no_older_simulator(freeze, tmp_path, caplog):
     rig = quick_sim(precisions=["int8"], repetitions=1)
-    sound = open_campaign(measure_freeze(freeze, rig, tmp_path, 7))
+    sound = run_freeze(freeze, rig, tmp_path, 7)
     broken = open_campaign(shutil.copytree(sound.folder, tmp_path / "broken"))
     (broken.folder / "models.csv").write_text("")
-    older = Campaign(sound.folder, sound.manifest.model_copy(update={"format_version": 1}))
-    sitting = Sitting(top_up=True, earlier=[broken, older, sound])
-    (found,) = to_extend(sitting, rig.name, sound.manifest.identity)
+    older = Campaign(sound.folder, sound.manifest.model_copy(update={"planted_by": "name"}))
+    (found,) = extendable([broken, older, sound], rig.name, sound.manifest.identity)
     assert found is sound and "models.csv is cut off" in caplog.text
 
 
@@ -122,30 +109,15 @@ def test_the_folder_is_locked_wherever_the_rigs_lock_is(stopped, freeze, tmp_pat
     before = (copy / "trials.csv").read_bytes()
     with writing_campaign(copy), pytest.raises(OpjouleError, match="is measuring into it"):
         monkeypatch.setenv("OPJOULE_LOCK_DIR", str(tmp_path))
-        measure_freeze(freeze, quick_sim(), copy, 7, in_place=True)
+        run_freeze(freeze, quick_sim(), copy, 7, in_place=True)
     assert (copy / "trials.csv").read_bytes() == before
-
-
-def test_windows_locks_with_its_own_call(tmp_path, monkeypatch):
-    taken = []
-
-    def locking(descriptor, mode, size):
-        if taken:
-            raise PermissionError
-        taken.append((mode, size))
-
-    monkeypatch.setitem(sys.modules, "msvcrt", SimpleNamespace(locking=locking, LK_NBLCK=2))
-    monkeypatch.setattr("opjoule.records.lock.sys", SimpleNamespace(platform="win32"))
-    with held(tmp_path / "lock", "Busy."), pytest.raises(OpjouleError, match="Busy"):
-        held(tmp_path / "lock", "Busy.").__enter__()
-    assert taken == [(2, 1)]
 
 
 def test_a_campaign_needs_none_of_linuxs_files_or_calls(freeze, tmp_path, monkeypatch):
     for name in ("getloadavg", "sched_setaffinity", "sched_getaffinity"):
         monkeypatch.delattr(f"os.{name}", raising=False)
     rig = quick_host(sysfs=str(tmp_path / "absent"), repetitions=1)
-    trials = open_campaign(measure_freeze(freeze, rig, tmp_path / "out", 7)).trials
+    trials = run_freeze(freeze, rig, tmp_path / "out", 7).trials
     assert set(trials.status) == {"ok"} and trials[["load", "temperature_c"]].isna().all(axis=None)
 
 
@@ -184,75 +156,6 @@ def test_only_takes_models_families_and_pairs(tmp_path):
     assert names(more) == {"tiny_6", "tiny_8", "tiny_14"}
     with pytest.raises(OpjouleError, match=r"named 'tiny_16'.*tiny_6"):
         run("tiny_16")
-
-
-def test_the_stage_measures_only_what_a_new_freeze_adds(tmp_path, monkeypatch):
-    study, rig = Study(tmp_path), quick_host(window_s=1e-3)
-    monkeypatch.setattr(stage, "study_rig", lambda *_: rig)
-
-    def run(widths, **changes):
-        shutil.rmtree(study.freeze, ignore_errors=True)
-        int8_freeze(study.freeze, widths, **changes)
-        stage.measure_rig(study, SimpleNamespace(seed=1), "host")
-        return study_campaigns(study)
-
-    old = [4, 6, 8, 10, 12]
-    (first,) = run(old)
-    assert [each.id for each in run(old, analysis={"margin": 0.2})] == [first.id]
-    _, added = run([*old, 14], pairs=[PAIR])
-    assert added.manifest.extends == [first.id] and len(added.manifest.bridge) == 2
-    assert {"tiny_14", "tiny_4"} < names(added) and len(added.trials) == 4 * 2
-    assert unshared_campaigns(study) == []
-
-    (forced,) = run([*old, 14], pairs=[PAIR])
-    assert len(names(forced)) == 6 and len(find_campaigns(study.local_campaigns)) == 3
-    assert [each.id for each in unshared_campaigns(study)] == [first.id, added.id]
-    rig = quick_host(window_s=2e-3)
-    (longer,) = run(old)
-    assert len(names(longer)) == 5 and not longer.manifest.extends
-
-
-def test_the_stage_keeps_a_released_campaign_for_a_new_freeze_of_the_same_files(tmp_path):
-    study, v1 = Study(tmp_path), ROOT / "tests/fixtures/v1"
-    old = open_campaign(shutil.copytree(v1 / "campaigns/host", study.stage_campaigns / "host"))
-    here = {"machine": machine_id(Linux(Path("/sys")))}
-    stored = json.loads((old.folder / "campaign.json").read_text())
-    (old.folder / "campaign.json").write_text(json.dumps(stored | here))
-    contents = open_freeze(v1 / "freeze").manifest.model_dump(exclude={"sha256"})
-    seal_freeze(shutil.copytree(v1 / "freeze", study.freeze), **contents | {"waivers": {"a": "b"}})
-    params = YAML().load(v1 / "params.yaml")
-    params["scales"]["demo"]["rigs"]["host"] = old.manifest.departures
-    YAML().dump(params, study.params)
-    (tmp_path / "src").symlink_to(ROOT / "src")
-    stage.measure_rig(study, load_params(study), "host")
-    assert [each.id for each in study_campaigns(study)] == [old.id]
-
-
-def test_in_a_study_the_commit_is_kept_and_sharing_is_urged(command, freeze, tmp_path):
-    shutil.copy(ROOT / "params.yaml", tmp_path)
-    (tmp_path / "src").symlink_to(ROOT / "src")
-    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org"]
-    for words in (["init"], ["commit", "--allow-empty", "-m", "Start"], ["rev-parse", "HEAD"]):
-        commit = subprocess.check_output([*git, *words], text=True).strip()
-    quick = ["--window", 1e-3, "--repetitions", 1, "--no-calibration", "--json"]
-    done = command("measure", "--rig", "host", "--freeze", freeze.folder, *quick)
-    folder = json.loads(done.stdout)[0]["campaign"]
-    assert "git clean -fdx" in done.stderr and f"opjoule share {folder}" in done.stderr
-    assert open_campaign(folder).manifest.git_commit == commit
-
-
-@pytest.mark.parametrize(
-    ("changed", "suffix"),
-    [("dvc.lock", ""), ("reports/quality.csv", ""), ("params.yaml", "-dirty")],
-)
-def test_only_an_edit_makes_the_commit_dirty(tmp_path, changed, suffix):
-    (tmp_path / "reports").mkdir()
-    (tmp_path / changed).write_text("before")
-    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org"]
-    for words in (["init"], ["add", "."], ["commit", "-m", "Start"], ["rev-parse", "HEAD"]):
-        commit = subprocess.check_output([*git, *words], cwd=tmp_path, text=True).strip()
-    (tmp_path / changed).write_text("after")
-    assert git_commit(Study(tmp_path)) == commit + suffix
 
 
 def test_a_notebooks_own_meter_and_target_run_a_campaign(freeze, tmp_path):

@@ -1,0 +1,54 @@
+"""How long a model runs and which of its examples count, through the real runtime."""
+
+import platform
+
+import numpy as np
+import pytest
+
+from opjoule.campaign.own_files import own_workloads
+from opjoule.campaign.trial import next_group
+from opjoule.graph.tflite.builder import Network
+from opjoule.graph.tflite.writer import GraphWriter
+from tests.bench.rigs import run_files
+from tests.graph.tiny import tiny_model
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_campaign_names_its_method_and_keeps_the_mean_and_the_load(tmp_path):
+    model = tiny_model(tmp_path / "m.tflite")
+    steady = run_files([model], tmp_path / "out", repetitions=1, threads=2)
+    (trial,) = steady.trials.itertuples()
+    assert steady.manifest.latency_method == "steady" and trial.threads == 2
+    assert trial.latency_s < trial.mean_latency_s and trial.bursts > 0 and trial.load >= 0
+    mean = run_files([model], tmp_path / "out", repetitions=1, threads=2, timing="mean")
+    assert mean.manifest.latency_method == "mean"
+    assert mean.manifest.identity != steady.manifest.identity
+    assert list(mean.trials.latency_s) == list(mean.trials.mean_latency_s)
+
+
+@pytest.mark.parametrize("divisor", [0, -1])
+def test_a_model_that_fails_only_on_a_later_example_spares_its_group(tmp_path, divisor):
+    """LiteRT refuses to divide by zero, and the least integer over -1 traps on x86."""
+    graph = GraphWriter()
+    given, output = graph.tensor([1], "int32"), graph.tensor([1], "int32")
+    graph.operator("DIV", [graph.constant(np.array([-(2**31)], np.int32)), given], [output])
+    graph.ports([given], [output])
+    model = graph.write(tmp_path / "divide.tflite")
+    np.save(tmp_path / "bad.npy", np.array([1, 2, divisor], np.int32))
+    np.save(tmp_path / "good.npy", np.array([1, 2, 3], np.int32))
+    inputs = [tmp_path / f"{name}.npy" for name in ("good", "bad", "good")]
+    campaign = run_files([model] * 3, tmp_path / "out", inputs, repetitions=1)
+    refused = campaign.suitability.query("not deployed").set_index("model").reason.to_dict()
+    trap = {"divide (2)": "crash"} if platform.machine() == "x86_64" else {}
+    assert refused == (trap if divisor else {"divide (2)": "runtime"})
+    assert {"divide", "divide (3)"} <= set(campaign.trials.query("status == 'ok'").model)
+
+
+def test_a_group_is_limited_in_number_time_and_memory(tmp_path):
+    net = Network("fp32")
+    wide = net.write(tmp_path / "wide.tflite", net.unary("RELU", net.input(1, 2**20)))
+    (small, large), _ = own_workloads([tiny_model(tmp_path / "m.tflite"), wide], [], 1)
+    assert len(next_group([small] * 210, 0.1)) == 105
+    assert len(next_group([small] * 12, 10)) == 6
+    assert 1 < len(next_group([large] * 30, 0.1)) < 13
