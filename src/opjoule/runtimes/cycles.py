@@ -147,7 +147,7 @@ def price_layer(
     cycles, code_misses, flash_misses = listed.prices["call"]
     doubt = work.caveat or listed.borrowed
     for name, trips in work.amounts.items():
-        if not trips:
+        if trips <= 0:
             continue
         if price := listed.prices.get(name):
             cycles += trips * price.cycles

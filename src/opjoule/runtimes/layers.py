@@ -16,7 +16,6 @@ from opjoule.graph.windows import window_of
 COLUMNS = ("step", "repeats", "operator", "inputs", "outputs", "options")
 # Operator -> the input that holds its data, where that is not the first
 _DATA_INPUT = {"SPLIT": 1, "TRANSPOSE_CONV": 2, "ASSIGN_VARIABLE": 1}
-_WITHOUT_DATA = ("CALL_ONCE", "READ_VARIABLE", "VAR_HANDLE")
 _WITH_WEIGHTS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 OUTSIDE = -1  # the source of a constant, or of an input of the model
 REDUCTIONS = ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN")
@@ -80,9 +79,11 @@ class Layer(NamedTuple):
     @property
     def data(self) -> Operand:
         """The input that holds its data or, where it has none, its output."""
-        if self.operator in _WITHOUT_DATA:
-            return self.outputs[0] if self.outputs else Operand("resource", ())
-        return self.operand(_DATA_INPUT.get(self.operator, 0))
+        at = _DATA_INPUT.get(self.operator, 0)
+        data = self.inputs[at] if at < len(self.inputs) else None
+        if data and data.dtype != "resource":
+            return data
+        return self.outputs[0] if self.outputs else Operand("resource", ())
 
     @property
     def output(self) -> Operand:

@@ -12,9 +12,7 @@ from math import gcd
 from opjoule.graph.model import GraphError, Operator
 from opjoule.runtimes.layers import Layer, layer_of
 from opjoule.runtimes.tflm import kernels as reference
-from opjoule.runtimes.work import Amounts, Sliding, Work, copies, dense_sizes, loop
-from opjoule.runtimes.work import Axis as Axis  # MOVED
-from opjoule.runtimes.work import round_up as round_up  # MOVED
+from opjoule.runtimes.work import Amounts, Sliding, Work, copies, dense_sizes, loop, round_up
 
 BAND_3X3_BYTES = 40 * 1024  # a larger padded input is worked on a few rows at a time
 BAND_WIDENED_BYTES = 48 * 1024  # likewise, for an input and a filter widened to 16 bits
@@ -54,6 +52,12 @@ class Convolution(Sliding):
         return 2 * (self.taps * self.filters + self.positions * self.channels)
 
     @property
+    def repacks(self) -> bool:
+        """Whether a 3×3 layer is copied to 16s of channels. Padding of one axis alone forces it."""
+        lopsided = self.route is Route.DEPTHWISE_FAST and self.rows.lead != self.columns.lead
+        return lopsided or self.route is Route.DEPTHWISE_REPACKED
+
+    @property
     def route(self) -> Route:
         return self._depthwise_route() if self.depthwise else self._standard_route()
 
@@ -75,43 +79,6 @@ class Convolution(Sliding):
         if channels % 16 == 0:
             return Route.DEPTHWISE_FAST
         return Route.DEPTHWISE_WIDENED if channels == 8 else Route.DEPTHWISE_REPACKED
-
-    @property
-    def scratch_bytes(self) -> int:
-        rows, columns, channels, filters = self.rows, self.columns, self.channels, self.filters
-        by_8, by_16 = round_up(channels, 8), round_up(channels, 16)
-        outputs = rows.outputs * columns.outputs
-        match self.route:
-            case Route.POINTWISE:
-                copied = self.positions * by_8 * bool(channels % 8)
-                return copied + by_8 * filters + 16 * by_8 * (self.positions >= 8) + 64
-            case Route.GATHERED:
-                return 4 * filters + (filters + 1) * round_up(self.taps * channels, 16) + 96
-            case Route.PADDED:
-                reach = rows.reach * columns.reach
-                copies = rows.padded * columns.padded * self.leads
-                copies += reach * (reach > self.positions)
-                weights = self.taps * by_16 + rows.kernel * round_up(columns.kernel * channels, 16)
-                return copies * channels + (weights + 4) * filters + 64
-            case Route.DEPTHWISE_FAST:
-                height, width = (a.padded if self.leads else a.reach for a in (rows, columns))
-                if height * width == self.positions:
-                    height = 0
-                elif height * width * channels > BAND_3X3_BYTES:
-                    height = 3
-                return (9 + height * width) * channels + 16
-            case Route.DEPTHWISE_REPACKED:
-                height, width = (axis.reach + 2 * axis.lead for axis in (rows, columns))
-                return (9 + height * width + outputs) * by_16 + 64
-            case Route.DEPTHWISE_WIDENED:
-                return self.widened_bytes + 32
-            case Route.DEPTHWISE_BANDED:
-                return 2 * (self.taps + columns.size * rows.kernel) * channels + 32
-            case Route.DEPTHWISE_UNEVEN:
-                widened = 2 * (self.taps + self.positions) * by_8
-                return widened + round_up(outputs * by_8, 16) + 12 * by_8 + 16
-            case Route.DEPTHWISE_PLAIN:
-                return 32
 
 
 def on_int8(operator: Operator, *names: str) -> bool:
@@ -135,15 +102,6 @@ def convolution(operator: Operator) -> Convolution | None:
 
 def convolution_of(layer: Layer) -> Convolution:
     return replace(Convolution.of(layer), depthwise=layer.operator == "DEPTHWISE_CONV_2D")
-
-
-def scratch_bytes(operator: Operator) -> int:
-    """It is asked for even where the layer then runs in reference code, as a dilated one does."""
-    if layer := convolution(operator):
-        return layer.scratch_bytes
-    if on_int8(operator, "SOFTMAX"):
-        return 4 * sum(operator.operand(0).shape[1:2])  # the second axis, whatever the rank
-    return 0
 
 
 def work(layer: Layer) -> Work | None:
@@ -283,10 +241,10 @@ def _depthwise(conv: Convolution) -> Work:
         return Work(
             "dw_c", {**amounts, "channel": conv.places * conv.channels}, conv.places, caveat
         )
-    if route is Route.DEPTHWISE_FAST and conv.rows.lead == conv.columns.lead:
-        name, amounts = _depthwise_3x3(conv)
-    elif route in (Route.DEPTHWISE_FAST, Route.DEPTHWISE_REPACKED):
+    if conv.repacks:
         name, amounts = "dw_3x3_widened", _repacked(conv)
+    elif route is Route.DEPTHWISE_FAST:
+        name, amounts = _depthwise_3x3(conv)
     else:
         name, amounts = _widened(conv)
     return Work(name, amounts, conv.batch)
