@@ -1,232 +1,239 @@
 """`opjoule.compare`."""
 
-import hashlib
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from opjoule.api.predicting import UNKNOWN_OUTCOMES, leading_outcome, prediction_record
-from opjoule.api.results import AnyPath, Model, Result, several, source_of
-from opjoule.api.sources import Basis, ScaleBy, Source, basis_of
+from opjoule.api.comparison.accuracies import Accuracy, read_accuracies
+from opjoule.api.comparison.battery import add_battery_life, duty_of, refuse_if_all_too_slow
+from opjoule.api.comparison.choice import Candidate, choose, outcome_of, set_ratio
+from opjoule.api.comparison.gate import Limits, failures
+from opjoule.api.comparison.rows import Comparison, Row
+from opjoule.api.inputs import AnyModel, each_model, model_file
+from opjoule.api.predicting import boards
+from opjoule.api.sources import ScaleBy, Source, cost_model, number_of, path_of
 from opjoule.common.errors import OpjouleError
-from opjoule.common.files import sha256_file
+from opjoule.common.notices import Notice
+from opjoule.common.options import listed
 from opjoule.common.text import distinct_names
-from opjoule.common.units import si_text
-from opjoule.costs.choice import Candidate, Duty, reversals, too_close, unbeaten
-from opjoule.costs.hints import kernel_hints
-from opjoule.costs.model import CostModel, Prediction
-from opjoule.costs.room import room_for
-from opjoule.graph.profile import Profile, profile_file
+from opjoule.costs.model import CostModel
+from opjoule.costs.prediction import NoEstimate
+from opjoule.costs.saved import shipped_board
+from opjoule.graph.file import ModelFile
+from opjoule.graph.profile import LoadedModel, load_model
+from opjoule.runtimes.fits import check_fit
 
-Accuracy = AnyPath | Mapping[str, float]
-Row = dict[str, Any]
 MAX_MODELS = 200  # every pair is compared, and nobody reads a longer table
 
 
-class Entry(NamedTuple):
-    content: Path | bytes
-    profile: Profile
-
-
-@dataclass(frozen=True)
-class Comparison:
-    costs: CostModel
-    rows: list[Row]  # as in `compare --json`
-    outcome: str | None  # that the choice rests on
-    duty: Duty | None
-    baseline: Row | None
-
-
 def compare(
-    models: Sequence[Model],
+    models: Sequence[AnyModel],
     *,
-    board: str | None = None,
+    board: str | Sequence[str] | None = None,
     source: Source | None = None,
+    clock_mhz: float | None = None,
+    power_w: float | None = None,
+    weights_in: str | None = None,
     scale_by: ScaleBy = (),
     accuracy: Accuracy | None = None,
     rate_hz: float | None = None,
     sleep_w: float | None = None,
     battery_wh: float | None = None,
-    baseline: Model | None = None,
+    baseline: AnyModel | None = None,
+    max_increase: float | None = None,
+    deadline_ms: float | None = None,
+    ram_bytes: int | None = None,
+    flash_bytes: int | None = None,
+    min_accuracy: float | None = None,
     signature: str | None = None,
     shapes: Sequence[Sequence[int]] = (),
-) -> list[Result]:
-    """A result for each model, in their order. `board` and `source` are as in `predict`.
-
-    `accuracy` is a table, or maps file names to fractions. Models that are given as bytes are
-    called "model 1", "model 2" and so on.
-    """
-
-    def entry(model: Model, name: str) -> Entry:
-        content = source_of(model)
-        profile = profile_file(content, signature, shapes)
-        return Entry(content, profile._replace(file=profile.file._replace(label=name)))
-
-    comparison = compare_entries(
-        basis_of(board, source, scale_by),
-        [entry(model, f"model {number}") for number, model in enumerate(several(models), 1)],
-        accuracy,
-        duty_of(rate_hz, sleep_w, battery_wh),
-        None if baseline is None else entry(baseline, "baseline"),
-    )
-    return [Result(**row) for row in comparison.rows]
-
-
-def duty_of(rate_hz: float | None, sleep_w: float | None, battery_wh: float | None) -> Duty | None:
-    if rate_hz is None and sleep_w is None and battery_wh is None:
-        return None
-    if rate_hz is None or sleep_w is None or battery_wh is None:
-        raise OpjouleError("Battery life needs a rate, a sleep power and the battery's capacity.")
-    return Duty(rate_hz, sleep_w, battery_wh)
-
-
-def compare_entries(
-    basis: Basis,
-    entries: Sequence[Entry],
-    accuracy: Accuracy | None,
-    duty: Duty | None,
-    baseline: Entry | None,
+    out: str | os.PathLike[str] | None = None,
 ) -> Comparison:
-    if not 0 < len(entries) <= MAX_MODELS:
-        raise OpjouleError(f"Compare 1 to {MAX_MODELS} models at a time, not {len(entries):,}.")
-    everyone = [*entries, *filter(None, [baseline])]
-    names = distinct_names([entry.profile.path for entry in everyone])
-    rows, predictions = zip(*map(_row, [basis] * len(names), everyone, names), strict=True)
-    known = [set(each.estimates) for each in predictions if each.estimates]
-    shared = set.intersection(*known) if known else set()
-    outcome = leading_outcome(dict.fromkeys(shared)) if shared else None
+    """A list with a row for each model and board, whose `passed` is the gate's verdict.
 
-    own = list(rows[: len(entries)])
-    if accuracy is not None:
-        _add_accuracies(own, accuracy)
+    `board` is a name, several, or "all". It and the arguments up to `scale_by` are as in `predict`.
+    `accuracy` is a table, or maps file names to fractions. Models that are given as bytes are
+    called "model 1", "model 2" and so on. `out` names an HTML page to write.
+    """
+    limits = Limits(
+        number_of(max_increase, "max_increase"),
+        number_of(deadline_ms, "deadline_ms"),
+        _whole(ram_bytes, "ram_bytes"),
+        _whole(flash_bytes, "flash_bytes"),
+        number_of(min_accuracy, "min_accuracy"),
+    )
+    if max_increase is not None and baseline is None:
+        raise OpjouleError("--max-increase needs a model to start from. Name it with --baseline.")
+    if min_accuracy is not None and accuracy is None:
+        raise OpjouleError("--min-accuracy needs accuracies. Give them with --accuracy.")
+    given = {"rate_hz": rate_hz, "sleep_w": sleep_w, "battery_wh": battery_wh}
+    duty = duty_of(*(number_of(value, name) for name, value in given.items()))
+    accuracies = None if accuracy is None else read_accuracies(accuracy)
+    if out is not None:
+        from opjoule.api.comparison import page  # loads Jinja
+
+        page.refuse_to_replace(path_of(out))
+
+    files = _files(each_model(models), signature, shapes)
+    bases = [] if baseline is None else [_labelled(baseline, "baseline", signature, shapes)]
+    chip = {"clock_mhz": clock_mhz, "power_w": power_w, "weights_in": weights_in}
+    costs = _cost_models(board, source, chip, scale_by, [*files, *bases])
+    names = distinct_names([file.path for file in (*files, *bases)])
+    priced = [
+        _on_boards(*each, costs, limits) for each in zip([*files, *bases], names, strict=True)
+    ]
+    baselines = {each.row.board: each for each in priced.pop()} if bases else {}
+    candidates = [each for own in priced for each in own]
+    rows = [each.row for each in candidates]
+    comparison = Comparison(rows, [each.board for each in costs], outcome_of(rows, bool(duty)))
+    comparison.baselines = [each.row for each in baselines.values()]
+    comparison.limits = limits.in_words()
+
+    if accuracies:
+        comparison.accuracy_note = accuracies.note
+        _add_accuracies(priced, accuracies.of([file.path for file in files]))
     if duty:
-        _add_battery_life(own, duty, basis.model)
-    if baseline:
-        _add_increases(rows, everyone, outcome, basis)
-    _add_standing(
-        [
-            (row, Candidate(row["name"], row["macs"], each.estimates[outcome], row["accuracy"]))
-            for row, each in zip(own, predictions, strict=False)
-            if outcome and outcome in each.estimates and usable(row)
+        comparison.battery_note = str(duty)
+        for row in rows:
+            add_battery_life(row, duty)
+        if not comparison.limits:  # a gate gives its verdict instead
+            refuse_if_all_too_slow(rows, duty)
+    for file, own in zip(files, priced, strict=True):
+        judged = comparison.limits and not any(_same_file(file, base) for base in bases)
+        for candidate in own:
+            row, base = candidate.row, baselines.get(candidate.row.board)
+            if base:
+                _hold_to_baseline(candidate, base)
+            row.failures += failures(row, base.row if base else None, limits)
+            row.passed = not row.failures if judged else None
+    choose(candidates, comparison.outcome, against_cheapest=not bases)
+    if out is not None:
+        page.write_page(comparison, path_of(out))
+    return comparison
+
+
+def _whole(value: object, name: str) -> int | None:
+    number = number_of(value, name)
+    if number is not None and not number.is_integer():
+        raise OpjouleError(f"Give {name} as a whole number, not {value!r}.")
+    return None if number is None else int(number)
+
+
+def _files(
+    models: list[AnyModel], signature: str | None, shapes: Sequence[Sequence[int]]
+) -> list[ModelFile]:
+    if not 0 < len(models) <= MAX_MODELS:
+        raise OpjouleError(f"Compare 1 to {MAX_MODELS} models at a time, not {len(models):,}.")
+    return [_labelled(each, f"model {n}", signature, shapes) for n, each in enumerate(models, 1)]
+
+
+def _labelled(
+    model: AnyModel, label: str, signature: str | None, shapes: Sequence[Sequence[int]]
+) -> ModelFile:
+    file = model_file(model, signature, shapes)
+    return file._replace(label=label) if isinstance(model, bytes | bytearray | memoryview) else file
+
+
+def _same_file(one: ModelFile, other: ModelFile) -> bool:
+    return one.path.exists() and other.path.exists() and one.path.samefile(other.path)
+
+
+def _cost_models(
+    board: str | Sequence[str] | None,
+    source: Source | None,
+    chip: dict[str, Any],
+    scale_by: ScaleBy,
+    files: list[ModelFile],
+) -> list[CostModel]:
+    names = [] if board is None else [str(each).strip().lower() for each in listed(board)]
+    if "all" in names:
+        clocked = chip["clock_mhz"] is not None
+        at = names.index("all")
+        names[at : at + 1] = [each.name for each in boards() if each.clock_hz or clocked]
+    names = list(dict.fromkeys(name for name in names if name != "all"))
+    if len(names) < 2 or source is not None:
+        return [
+            cost_model(next(iter(names), None), source, **chip, scale_by=scale_by, models=files)
         ]
+    if len(scale_by) or chip["power_w"] is not None:
+        raise OpjouleError("--scale-by and --power-w describe one board. Give one --board.")
+    # A clock and a place for the weights are for the microcontrollers among them.
+    takes = [shipped_board(name).kernel_costs is not None for name in names]
+    return [
+        cost_model(name, **(chip if own or not any(takes) else {}))
+        for name, own in zip(names, takes, strict=True)
+    ]
+
+
+def _on_boards(
+    file: ModelFile, name: str, costs: list[CostModel], limits: Limits
+) -> list[Candidate]:
+    model = load_model(file)
+    model.profile.require_shapes()
+    candidates = [_candidate(model, name, each, limits) for each in costs]
+    if len(costs) == 1 and candidates[0].prediction:
+        candidates[0].row.hints = costs[0].hints(model)
+    return candidates
+
+
+def _candidate(model: LoadedModel, name: str, costs: CostModel, limits: Limits) -> Candidate:
+    profile, device, lacks = model.profile, costs.board.device, []
+    try:
+        prediction = costs.predict(model)
+    except NoEstimate as error:
+        prediction, lacks = None, [Notice("no_estimate", str(error).rstrip("."))]
+    measurement = costs.measurement_of(profile)
+    fit = check_fit(
+        model,
+        device,
+        ram_budget_bytes=limits.ram_bytes,
+        flash_budget_bytes=limits.flash_bytes,
+        measured_arena_bytes=measurement and measurement.arena_bytes,
     )
-    return Comparison(basis.model, own, outcome, duty, rows[-1] if baseline else None)
-
-
-def usable(row: Row) -> bool:
-    return row["fits"] is not False and row["keeps_rate"] is not False
-
-
-def _row(basis: Basis, entry: Entry, name: str) -> tuple[Row, Prediction]:
-    """A file that the source itself measured gets those figures, and not the fit's."""
-    content, profile = entry
-    digest = (
-        sha256_file(content) if isinstance(content, Path) else hashlib.sha256(content).hexdigest()
+    fits, obstacles, ram_kind = fit.fits, list(fit.reasons), fit.ram_kind
+    if measurement and not measurement.deployed:
+        sentence = f"It did not run on this rig. {measurement.detail}".strip()
+        fits, obstacles = False, [Notice("did_not_run", sentence)]
+    elif measurement and fits is None and limits.ram_bytes is limits.flash_bytes is None:
+        fits, obstacles = True, []  # it has run there, which settles a doubt
+    if measurement and measurement.arena_bytes and costs.board.simulated:
+        ram_kind = "the simulated rig's estimate of the arena"
+    row = Row.of(
+        costs,
+        profile,
+        prediction,
+        name=name,
+        board=costs.board.name,
+        macs=profile.totals["macs"],
+        measured=bool(prediction and prediction.measured),
+        ram_bytes=fit.ram_bytes,
+        ram_kind=ram_kind,
+        flash_bytes=fit.flash_bytes,
+        fits=fits,
+        obstacles=obstacles,
+        hints=[],
     )
-    direct = None if profile.resized else basis.direct.get(digest)
-    prediction = Prediction(profile.precision, direct.estimates if direct else {}, [])
-    if not prediction.estimates and (basis.model.costs or basis.label):
-        try:
-            prediction = basis.priced().predict(profile)
-        except OpjouleError as error:
-            prediction.warnings.append(str(error).rstrip("."))
-    room = room_for(content, profile, basis.model.memory, direct.arena_bytes if direct else None)
-    if direct:
-        if direct.arena_bytes and basis.model.simulated:
-            room = room._replace(ram_kind="the simulated rig's estimate of the arena")
-        causes = [] if direct.deployed else [f"It did not run on this rig. {direct.detail}".strip()]
-        room = room._replace(fits=direct.deployed, obstacles=causes)
-    row = UNKNOWN_OUTCOMES | prediction_record(basis.model, profile, prediction) | room._asdict()
-    row |= {"name": name, "macs": profile.totals["macs"]}
-    row |= {"measured": bool(direct and direct.estimates)}
-    row |= {"hints": kernel_hints(basis.model.memory, content)}
-    row |= dict.fromkeys(("accuracy", "unbeaten", "keeps_rate", "mean_power_w", "battery_days"))
-    row |= dict.fromkeys(("battery_interval_days", "increase"))
-    return row | {"too_close_to": [], "dearer_than": []}, prediction
+    row.warnings += lacks
+    return Candidate(row, prediction)
 
 
-def _add_accuracies(rows: list[Row], accuracy: Accuracy) -> None:
-    from opjoule.analysis.accuracy_table import match_accuracies, read_accuracies  # loads pandas
-
-    if isinstance(accuracy, str | os.PathLike):
-        given = read_accuracies(Path(accuracy))
-    elif not all(0 <= value <= 1 for value in accuracy.values()):
-        raise OpjouleError("Give each accuracy as a fraction, such as 0.91.")
-    else:
-        given = list(accuracy.items())
-    for row, value in zip(rows, match_accuracies(given, [r["file"] for r in rows]), strict=True):
-        row["accuracy"] = value
-        if value is None:
-            row["warnings"].append("no accuracy is given for it")
-
-
-def _add_battery_life(rows: list[Row], duty: Duty, costs: CostModel) -> None:
-    timed = [row for row in rows if row["latency_s"] is not None]
-    if timed and not any(duty.keeps_up(row["latency_s"]) for row in timed):
-        fastest = min(timed, key=lambda row: row["latency_s"])
-        raise OpjouleError(
-            f"No model can keep a rate of {duty.rate_hz:g} Hz on {costs.rig}. The fastest, "
-            f"{fastest['name']}, takes {si_text(fastest['latency_s'], 's')}, which allows "
-            f"{1 / fastest['latency_s']:.3g} Hz."
+def _hold_to_baseline(candidate: Candidate, baseline: Candidate) -> None:
+    (row, own), base = candidate, baseline.prediction
+    if not (own and base and (outcome := outcome_of([row, baseline.row]))):
+        return
+    found = set_ratio(row, own, base, outcome)
+    row.increase = found.value - 1
+    if found.modelled:
+        sentence = (
+            "only one of it and the baseline was measured, so its increase compares the "
+            "predictions of both"
         )
-    for row in rows:
-        latency_s, energy_j = row["latency_s"], row["gross_energy_j"]
-        row["keeps_rate"] = None if latency_s is None else duty.keeps_up(latency_s)
-        if row["keeps_rate"] is False:
-            row["warnings"].append(
-                f"it cannot keep a rate of {duty.rate_hz:g} Hz: it takes "
-                f"{si_text(latency_s, 's')}, which allows {1 / latency_s:.3g} Hz"
-            )
-        elif latency_s is None or energy_j is None:
-            lacking = "latency" if energy_j else "gross energy"
-            row["warnings"].append(f"its battery life is unknown, since its {lacking} is")
-        else:
-            row["mean_power_w"] = duty.mean_power_w(energy_j, latency_s)
-            row["battery_days"] = duty.days(energy_j, latency_s)
-            if interval := row["gross_energy_interval_j"]:
-                row["battery_interval_days"] = [duty.days(e, latency_s) for e in interval[::-1]]
-            if not duty.keeps_up(max(row["latency_interval_s"] or [0])):
-                row["warnings"].append("at the top of its interval, it cannot keep the rate")
-            if duty.sleep_w * latency_s > energy_j:
-                row["warnings"].append(
-                    f"the sleep power, {si_text(duty.sleep_w, 'W')}, is more than it draws at "
-                    "work. Check that it is in watts"
-                )
+        row.warnings.append(Notice("both_predicted", sentence))
 
 
-def _add_increases(
-    rows: Sequence[Row], entries: Sequence[Entry], outcome: str | None, basis: Basis
-) -> None:
-    """The baseline comes last. A prediction is held to a prediction, so the fit's miss cancels."""
-    if outcome is None:
-        basis.priced().refuse_without_costs()
-    baseline = rows[-1]
-    for row, entry in reversed(list(zip(rows, entries, strict=True))):
-        if outcome is None or row[outcome] is None:
-            raise OpjouleError(
-                f"{row['file']} has no known cost on {basis.model.rig}, so nothing can be held "
-                f"to the baseline: {'; '.join(row['warnings'])}."
-            )
-        own, base = row[outcome], baseline[outcome]
-        if row["measured"] != baseline["measured"] and row["precision"] == baseline["precision"]:
-            pair = (basis.model.predict(each.profile).estimates for each in (entry, entries[-1]))
-            own, base = (
-                each[outcome].value if outcome in each else figure
-                for each, figure in zip(pair, (own, base), strict=True)
-            )
-            row["warnings"].append(
-                "only one of it and the baseline was measured, so its increase compares the "
-                "predictions of both"
-            )
-        row["increase"] = own / base - 1
-
-
-def _add_standing(contest: list[tuple[Row, Candidate]]) -> None:
-    candidates = [candidate for _, candidate in contest]
-    best, misled = unbeaten(candidates), reversals(candidates)
-    for row, own in contest:
-        row["too_close_to"] = [c.name for c in candidates if c is not own and too_close(own, c)]
-        row["dearer_than"] = [other.name for lean, other in misled if lean is own]
-        row["unbeaten"] = None if own.accuracy is None else any(own is each for each in best)
+def _add_accuracies(priced: list[list[Candidate]], accuracies: list[float | None]) -> None:
+    for candidates, accuracy in zip(priced, accuracies, strict=True):
+        for row, _ in candidates:
+            row.accuracy = accuracy
+            if accuracy is None:
+                row.warnings.append(Notice("no_accuracy", "no accuracy is given for it"))

@@ -1,21 +1,12 @@
-"""The .tflite files that a command takes, and the flags that say how to count them."""
+"""The models that a command takes, and the flags that say how to count them."""
 
 import argparse
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-from opjoule.common.errors import OpjouleError
-from opjoule.common.progress import say, warn
-from opjoule.common.text import printable
-
-if TYPE_CHECKING:
-    from opjoule.graph.profile import Profile
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("models", type=Path, nargs="+", metavar="MODEL", help="a .tflite file")
+    add("models", type=Path, nargs="+", metavar="MODEL", help="a .tflite file, or its C array")
     add("--signature", metavar="NAME", help="the signature to count (default: the first subgraph)")
     add_shape_argument(parser)
 
@@ -29,26 +20,6 @@ def add_shape_argument(parser: argparse.ArgumentParser) -> None:
         metavar="1,H,W,C",
         help="use this input shape, not the stored one; once for each input",
     )
-
-
-def profiles(args: argparse.Namespace) -> Iterator["Profile"]:
-    """Report each file that cannot be counted, and go on to the next."""
-    from opjoule.graph.profile import profile_file
-
-    for path in args.models:
-        try:
-            profile = profile_file(path, args.signature, args.shape)
-        except OpjouleError as error:
-            say(f"error: {error}")
-            continue
-        for caveat in profile.caveats():
-            warn(f"{printable(path)}: {caveat}")
-        if len(profile.signatures) > 1 and args.signature is None:
-            warn(
-                f"{printable(path)}: counted {profile.signature or 'the first subgraph'} alone. "
-                f"Choose among {', '.join(profile.signatures)} with --signature"
-            )
-        yield profile
 
 
 def _shape(text: str) -> list[int]:
