@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 REHEARSAL := .work/rehearsal
 
-.PHONY: repro rehearsal test lint bench install lock
+.PHONY: repro rehearsal test quick lint bench install lock
 
 # With SCHEDULER=ADDRESS, a dask cluster does the training.
 repro: $(INSTALLED)
@@ -23,6 +23,10 @@ rehearsal: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The tests that are not marked slow.
+quick: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

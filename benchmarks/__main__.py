@@ -10,6 +10,7 @@ SPEED = (
     "pipeline_speed",
     "profile_speed",
     "predict_speed",
+    "compare_scaling",
     "loop_overhead",
     "measure_scaling",
     "analysis_speed",
