@@ -76,6 +76,8 @@ class PricedModel:
     def __init__(self, layers: Sequence[Layer], processor: Processor, counted: ModelCycles) -> None:
         self.layers, self.processor, self.cycles = layers, processor, counted.cycles
         self.steps = {step.step: step for step in counted.layers}
+        # Cheaper layers are not tried, though in a deep model many small savings can add up.
+        self.notable_cycles = self.cycles * min(_WORTH_SAYING, 1 / max(len(layers), 1))
         self._weight_bytes = total_weight_bytes(layers)
         self._overhead = interpreter_cycles(1, processor) - interpreter_cycles(0, processor)
         self._repeats = {layer.step: layer.repeats for layer in layers}
@@ -130,7 +132,7 @@ def _of_widths(plain: Sequence[Layer], model: PricedModel) -> Iterator[Change]:
     for (old, new), groups in alike.items():
         steps = sorted(x.step for group in groups for x in group.members if x.operator in MIXING)
         check = ", and check the accuracy" * (new < old)
-        advice = f"Give {{layers}} {new} output channels in place of {old}{check}."
+        advice = f"Use {new} output channels in place of {old} in {{layers}}{check}."
         yield Change("channels", tuple(steps), advice, with_channels([(x, new) for x in groups]))
 
 
@@ -142,7 +144,7 @@ def _best_width(group: ChannelGroup, model: PricedModel) -> int | None:
     """
     old = group.channels
     cycles = model.cycles_of({layer.step for layer in (*group.members, *group.readers)})
-    if cycles < _WORTH_SAYING * model.cycles:
+    if cycles < model.notable_cycles:
         return None
 
     @cache
@@ -164,7 +166,7 @@ def _of_operators(plain: Sequence[Layer], model: PricedModel) -> Iterator[Change
     """Layers that draw the same advice share a hint."""
     alike: dict[tuple[str, str], dict[int, list[Layer]]] = defaultdict(dict)
     for layer in plain:
-        if model.cycles_of([layer.step]) < _WORTH_SAYING * model.cycles:
+        if model.cycles_of([layer.step]) < model.notable_cycles:
             continue
         for code, swap in _SWAPS.items():
             if (found := swap(layer)) and model.local_saving({layer.step: found[1]}) > 0:
