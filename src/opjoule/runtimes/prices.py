@@ -28,7 +28,7 @@ Prices = dict[str, dict[str, dict[str, Price]]]  # core -> kernel -> amount -> p
 class PriceList(NamedTuple):
     prices: dict[str, Price]
     factor: float = 1  # on the cycles
-    borrowed: str = ""  # whose prices these are, if they are not the kernel's own
+    borrowed: str = ""  # says whose prices these are, if they are not the kernel's own
 
 
 def _reference(*pairs: str) -> dict[str, str]:
@@ -95,5 +95,6 @@ def price_list(prices: Prices, core: str, kernel: str) -> PriceList | None:
                 if kernel.endswith("float32") and name.endswith("int8"):
                     factor *= _FLOAT_FOR_INT8
                 whose = name if lender == core else f"the {_NAMES[lender]}'s {name}"
-                return PriceList(found, factor, f"its prices are those of {whose}")
+                why = f"{kernel} was not emulated on this core, and takes the prices of {whose}"
+                return PriceList(found, factor, why)
     return None
