@@ -6,6 +6,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from opjoule.graph.tflite.builder import Network
+from opjoule.graph.tflite.writer import GraphWriter
 
 
 def named_layer(path, name):
@@ -38,3 +39,13 @@ def _scale_by_channel(net, units):
         quantization = net.writer.subgraph.tensors[position].quantization
         quantization.scale = np.resize(quantization.scale, units)
         quantization.zeroPoint = np.zeros(units, np.int64)
+
+
+def hybrid_layer(path):
+    """A dense layer with INT8 weights on FP32 data, which TFLite Micro refuses."""
+    writer = GraphWriter()
+    x, y = writer.tensor([1, 4]), writer.tensor([1, 4])
+    weights = writer.constant(np.ones((4, 4), np.int8), [1 / 64])
+    writer.operator("FULLY_CONNECTED", [x, weights], [y], schema.FullyConnectedOptionsT())
+    writer.ports([x], [y])
+    return writer.write(path)

@@ -9,6 +9,7 @@ import resource
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 
@@ -43,8 +44,12 @@ def _outputs(content):
 
 
 def _reference(content, examples):
-    kernels = litert.OpResolverType.BUILTIN_REF
-    interpreter = litert.Interpreter(model_content=content, experimental_op_resolver_type=kernels)
+    start = partial(litert.Interpreter, model_content=content)
+    try:
+        interpreter = start(experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF)
+    except ValueError:  # a few operators have only their usual kernel
+        kernels = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        interpreter = start(experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
     for inputs in zip(*examples, strict=True):
         for port, values in zip(interpreter.get_input_details(), inputs, strict=True):

@@ -108,6 +108,9 @@ class Draw:
     def add(self, name, inputs, dtype, quantisation=None, options=None, outputs=1, shape=None):
         results = [self.tensor(shape or [-1], dtype, quantisation) for _ in range(outputs)]
         self.open += [result.node for result in results if not shape]
+        if hasattr(options, "quantizedBiasType") and inputs[-1] and dtype == "int16":
+            narrow = inputs[-1].dtype == "int32" and self.chance(0.9)
+            options.quantizedBiasType = schema.TensorType.INT32 * narrow
         nodes = [each and each.node for each in inputs]
         self.writer.operator(name, nodes, [result.node for result in results], options)
         return results
@@ -242,6 +245,10 @@ def _reducing(g, name, dtype):
     axes = g.rng.permutation(rank)[: g.count(1, rank)] - rank * g.chance(0.2)
     axes = [1, 2] if rank == 4 and g.chance(0.5) else axes
     quantisation = g.like(x, 0.9 if "REDUCE" in name else 0.3)
+    if name == "SUM" and g.chance(0.9):  # wide enough for any sum, as LiteRT's wraps around
+        quantisation = 2 * x.scale * prod(x.shape[axis] for axis in axes), 0
+    elif name == "SUM":
+        quantisation = g.like(x, 1)
     return g.add(
         name, [x, g.sizes(axes)], x.dtype, quantisation, schema.ReducerOptionsT(g.chance(0.5))
     )

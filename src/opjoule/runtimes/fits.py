@@ -20,6 +20,7 @@ from opjoule.runtimes.cmsis_nn import memory as cmsis_nn_memory
 from opjoule.runtimes.esp_nn import faults as esp_nn_faults
 from opjoule.runtimes.esp_nn import memory as esp_nn_memory
 from opjoule.runtimes.faults import Fault, FaultyLayer, Library, notices
+from opjoule.runtimes.layers import layer_of
 from opjoule.runtimes.tflm import faults as tflm_faults
 from opjoule.runtimes.tflm.memory import Needs, Ram, code_bytes, plan_ram, reference_needs
 
@@ -297,6 +298,6 @@ def _kernel_faults(
         yield from esp_nn_faults.plain_faults(operator)
     if runtime == "esp-nn" and operator.outputs:
         room = _ram(model, _KERNELS[runtime]).scratch_room.get(operator.outputs[0], inf)
-        yield from esp_nn_faults.vector_faults(operator, room, patched)
+        yield from esp_nn_faults.vector_faults(layer_of(operator), room, patched)
         if stack_bytes:
             yield from esp_nn_faults.stack_faults(operator, stack_bytes)

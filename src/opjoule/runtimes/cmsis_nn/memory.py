@@ -19,7 +19,7 @@ _STACK_BYTES = {
     "arm_avgpool": 440,
     "arm_max_pool": 470,
 }
-_DENSE_RECORD_BYTES = 32  # beyond the reference kernel's
+_DENSE_RECORD_BYTES = 28  # beyond the reference kernel's
 
 
 def needs(operator: Operator, dsp: bool) -> Needs:

@@ -1,6 +1,7 @@
 """The layers that ESP-NN 1.2.3 gets wrong on an ESP32-S3, each rule read from its source."""
 
 from collections.abc import Iterator
+from math import inf
 
 from opjoule.graph.model import Operator
 from opjoule.runtimes.esp_nn.memory import needs, repacks
@@ -10,9 +11,10 @@ from opjoule.runtimes.esp_nn.paths import (
     Convolution,
     Route,
     convolution,
-    on_int8,
+    convolution_of,
 )
 from opjoule.runtimes.faults import Fault
+from opjoule.runtimes.layers import Layer
 from opjoule.runtimes.work import Axis, round_up
 
 _LONGEST_ROW = 2**16 - 1
@@ -40,21 +42,28 @@ def plain_faults(operator: Operator) -> Iterator[Fault]:
             yield Fault("wrong_outputs", cause, remedy)
 
 
-def vector_faults(operator: Operator, scratch_room: float, patched: bool) -> Iterator[Fault]:
+def vector_faults(
+    layer: Layer, scratch_room: float = inf, patched: bool = False
+) -> Iterator[Fault]:
     """`scratch_room` is what the kernel can write from its scratch on, before it hits a tensor.
 
     `patched` is a build with opjoule's esp_nn_fixes.c.
     """
-    if (layer := convolution(operator)) and operator.operand(1).dtype == "int8":
-        if not layer.dilated:  # or else it runs in reference code
-            yield from _depthwise(layer, patched) if layer.depthwise else _standard(layer)
-    elif on_int8(operator, "FULLY_CONNECTED") and operator.operand(1).dtype == "int8":
-        units, depth = operator.operand(1, 2).shape
-        yield from _dense(operator.outputs[0].elements > units, depth)
-    elif on_int8(operator, "SOFTMAX") and (shape := operator.operand(0).shape):
-        yield from _softmax(operator.operand(0).elements > shape[-1], shape[-1], scratch_room)
-    elif on_int8(operator, "AVERAGE_POOL_2D"):
-        yield from _average_pool(*operator.outputs[0].shape[1:])
+    if layer.custom or not layer.outputs or {layer.data.dtype, layer.output.dtype} != {"int8"}:
+        return
+    shape = layer.data.shape
+    match layer.operator:
+        case "CONV_2D" | "DEPTHWISE_CONV_2D" if layer.operand(1).dtype == "int8":
+            if not (conv := convolution_of(layer)).dilated:  # or else it runs in reference code
+                yield from _depthwise(conv, patched) if conv.depthwise else _standard(conv)
+        case "FULLY_CONNECTED" if layer.operand(1).dtype == "int8":
+            units, depth = layer.operand(1).shape
+            yield from _dense(layer.output.elements > units, depth)
+        case "SOFTMAX" if shape:
+            yield from _softmax(layer.data.elements > shape[-1], shape[-1], scratch_room)
+        case "AVERAGE_POOL_2D":
+            _, height, width, channels = layer.output.shape
+            yield from _average_pool(height, width, channels)
 
 
 def stack_faults(operator: Operator, stack_bytes: int) -> Iterator[Fault]:

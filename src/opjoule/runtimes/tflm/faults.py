@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from math import isclose
 
 import numpy as np
+from ai_edge_litert.schema_py_generated import ActivationFunctionType as Activation
 
 from opjoule.graph.model import Operator, Shape, Tensor
 from opjoule.runtimes.faults import Fault, Rules
@@ -108,6 +109,7 @@ _FIXED_OUTPUTS = {
     **{(name, "int16"): (2**-15, 0) for name in ("LOGISTIC", "SOFTMAX", "TANH")},
     ("LOG_SOFTMAX", "int8"): (2**-4, 127),
 }
+_ACTIVATION_BOUNDS = {Activation.RELU_N1_TO_1: 1, Activation.RELU6: 6}
 # These work out their output's shape on loading. All others take the stored one.
 _RESHAPING = ("DEPTH_TO_SPACE", "GATHER", "GATHER_ND", "L2_POOL_2D", "SPACE_TO_DEPTH")
 _DETECTION = "TFLite_Detection_PostProcess"
@@ -119,6 +121,8 @@ _OTHER_CUSTOM = """CIRCULAR_BUFFER TFLM_DECODE SignalDelay SignalEnergy SignalFf
 CONVERT = "Convert the model to full INT8, with a representative data set, or to plain FP32"
 _FIX_SHAPES = "Convert the model with a fixed input shape and a batch of 1"
 _CALIBRATE = "Convert the trained model, with real inputs as its representative data set"
+_OWN_LAYER = "Give the activation a layer of its own"
+_TRY = "Try it with `opjoule measure --rig host-tflm`"
 _RULES = Rules()
 
 
@@ -127,7 +131,7 @@ def fault(operator: Operator) -> Fault | None:
     name = operator.name
     if operator.custom and name in _OTHER_CUSTOM.split():
         cause = "it is a custom operator, whose rules and memory opjoule does not know"
-        return Fault("unchecked", cause, "Try it with `opjoule measure --rig host-tflm`")
+        return Fault("unchecked", cause, _TRY)
     if operator.custom and name == _DETECTION:
         if any(tensor.dtype != "float32" for tensor in operator.operands):
             return Fault("refused", "it takes only float32", "Dequantise its inputs")
@@ -265,7 +269,7 @@ def symmetric_int16(operator: Operator) -> Iterator[Fault]:
 def _one_scale(operator: Operator) -> Iterator[Fault]:
     """These do not rescale. ADD_N does, but only its sum."""
     name, first = operator.name, data_of(operator)
-    if first.dtype != "int8" and not (first.dtype == "int16" and "POOL" in name):
+    if first.dtype != "int8" and not (first.dtype == "int16" and name != "CONCATENATION"):
         return
     tensors = [tensor for tensor in operator.operands if tensor.dtype == first.dtype]
     tensors = tensors[name == "PADV2" :] + [*operator.outputs] * (name != "ADD_N")
@@ -327,11 +331,32 @@ def _greater_int16(operator: Operator) -> Iterator[Fault]:
 
 
 @_RULES.on("SUM")
-def _sum_at_one_scale(operator: Operator) -> Iterator[Fault]:
+def _sum_beside_litert(operator: Operator) -> Iterator[Fault]:
+    """It is LiteRT that strays here, but that is where the model's accuracy was found."""
     data, output = data_of(operator), operator.outputs[0]
-    if _is_integer(operator) and (data.scale, data.zero_point) == (output.scale, output.zero_point):
-        cause = "its output has its input's scale, and LiteRT then sums in another way"
-        yield Fault("unchecked", cause, _CALIBRATE)
+    alike = (data.scale, data.zero_point) == (output.scale, output.zero_point)
+    if data.dtype == "int16" or (data.dtype == "int8" and alike):
+        yield Fault("unchecked", "LiteRT gives other sums at these scales", _TRY)
+
+
+@_RULES.on("CONV_2D FULLY_CONNECTED")
+def _bias_beside_litert(operator: Operator) -> Iterator[Fault]:
+    narrow = any(bias and bias.dtype == "int32" for bias in operator.inputs[2:])
+    if (
+        data_of(operator).dtype == "int16"
+        and narrow
+        and not operator.option("QuantizedBiasType", 0)
+    ):
+        yield Fault("unchecked", "its options do not tell LiteRT that its bias is int32", _TRY)
+
+
+@_RULES.on(f"ADD DIV MUL SUB FULLY_CONNECTED {_CONVOLUTIONS}")
+def _activation(operator: Operator) -> Iterator[Fault]:
+    activation, output = operator.option("FusedActivationFunction", 0), operator.outputs[0]
+    if activation and (operator.name, output.dtype) == ("ADD", "int32"):
+        yield Fault("wrong_outputs", "it ignores its activation in int32", _OWN_LAYER)
+    if _is_integer(operator) and _ACTIVATION_BOUNDS.get(activation, 0) > 2**31 * output.scale:
+        yield _scale_fault("its activation's bound overflows at its output's scale")
 
 
 @_RULES.on("HARD_SWISH")
@@ -347,8 +372,7 @@ def _relu6_scale(operator: Operator) -> Iterator[Fault]:
         return
     data, output = data_of(operator), operator.outputs[0]
     limits, remedy = np.iinfo(data.dtype), "Put it straight after a convolution or a dense layer"
-    if not data.scale or (six := data.zero_point + round(6 / data.scale)) > limits.max:
-        yield Fault("refused", "its input's range ends below 6", remedy)
+    six = min(data.zero_point + 6 / (data.scale or 1), limits.max)
     ends = (data.zero_point, output.zero_point), (six, output.zero_point + 6 / (output.scale or 1))
     if any(abs(written - min(due, limits.max)) > 1 for written, due in ends):
         yield Fault("wrong_outputs", "its output has another scale, which it ignores", remedy)
@@ -392,7 +416,7 @@ def _concatenation(operator: Operator) -> Iterator[Fault]:
 @_RULES.on("CONCATENATION L2_NORMALIZATION")
 def _no_activation(operator: Operator) -> Iterator[Fault]:
     if operator.option("FusedActivationFunction", 0):
-        yield Fault("refused", "it has a fused activation", "Give that a layer of its own")
+        yield Fault("refused", "it has a fused activation", _OWN_LAYER)
 
 
 @_RULES.on("STRIDED_SLICE")
@@ -448,11 +472,25 @@ def _lstm(operator: Operator) -> Iterator[Fault]:
     if len(operator.inputs) != 24 or present != {*range(9), *range(12, 16), 18, 19}:
         cause = "it must have four gates and 24 inputs, with no peepholes, projection or layer norm"
         yield Fault("refused", cause, "Use Keras's plain LSTM, and today's converter")
+    if operator.option("FusedActivationFunction", 0) != Activation.TANH:
+        yield Fault("wrong_outputs", "its activation is not tanh", "Use tanh")
     if any(tensor.elements for tensor in operator.intermediates):
         yield Fault("refused", "its intermediate tensors are not empty", "Use today's converter")
 
 
-@_RULES.on("SVDF")
-def _svdf(operator: Operator) -> Iterator[Fault]:
-    if _is_integer(operator) and not operator.inputs[3]:
-        yield Fault("crash", "it has no bias", "Give it one")
+@_RULES.on("DEPTHWISE_CONV_2D SVDF")
+def _bias_left_out(operator: Operator) -> Iterator[Fault]:
+    if None in operator.inputs:
+        yield Fault("crash", "its bias is marked as left out", "Give it one")
+
+
+@_RULES.on("PRELU")
+def _prelu(operator: Operator) -> Iterator[Fault]:
+    if not _is_integer(operator):
+        yield from too_many_axes(operator, 4)
+
+
+@_RULES.on("SLICE")
+def _slice(operator: Operator) -> Iterator[Fault]:
+    if operator.operand(1).dtype != operator.operand(2).dtype:
+        yield Fault("wrong_outputs", "its starts and sizes differ in type", "Cast them to int32")
