@@ -208,6 +208,7 @@ def _candidate(model: LoadedModel, name: str, costs: CostModel, limits: Limits) 
         measured=bool(prediction and prediction.measured),
         ram_bytes=fit.ram_bytes,
         ram_kind=ram_kind,
+        arena_bytes=fit.arena_bytes,
         flash_bytes=fit.flash_bytes,
         fits=fits,
         obstacles=obstacles,

@@ -56,8 +56,9 @@ def read_accuracies(given: Accuracy) -> Accuracies:
 def _from_table(path: Path) -> Accuracies:
     from opjoule.tabular.columns import open_columns  # loads pandas
 
-    columns = open_columns(path, needs=[("file", "model"), ("accuracy",)])
-    names = columns.text("file" if "file" in columns else "model")
+    naming = ("file", "model", "name")
+    columns = open_columns(path, needs=[naming, ("accuracy",)])
+    names = columns.table.text(columns.require(*naming).name)
     by_name = [(names[line], value) for line, value in columns.fractions("accuracy").items()]
     note = f"Accuracy is the column {columns.heading('accuracy')!r} of {path}."
     return Accuracies(by_name, note, path.parent)

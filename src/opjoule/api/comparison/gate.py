@@ -1,7 +1,7 @@
 """The CI gate. It fails closed: a row passes only if it is known to fit and to keep every limit.
 
-It judges the figures and not their intervals, so that the same files always get the same verdict
-as a reader of the table would give. A failure is `certain` if the whole interval agrees.
+It judges the figures and not their intervals. A failure is `certain` where the whole interval
+agrees, and only such a failure rules a model out of the choice.
 """
 
 from collections.abc import Iterator

@@ -20,6 +20,7 @@ class Row(Predicted):
     measured: bool  # whether this very file was measured there
     ram_bytes: int
     ram_kind: str  # what `ram_bytes` counts
+    arena_bytes: int | None  # the part of it that TFLite Micro's interpreter is given
     flash_bytes: int
     fits: bool | None
     obstacles: list[Notice]  # why it does not fit, or why that is unknown

@@ -27,7 +27,7 @@ def columns(comparison: Comparison) -> list[Column]:
     numbers["flash"] = [_size(row.flash_bytes) for row in rows]
     numbers["fits"] = [Cell(_FITS[row.fits]) for row in rows]
     numbers["accuracy"] = list(map(_accuracy, rows))
-    numbers["days"] = list(map(_battery, rows))
+    numbers["battery days"] = list(map(_battery, rows))
     made += [Column(heading, cells, numeric=True) for heading, cells in numbers.items()]
     return [column for column in made if any(cell.text != MISSING for cell in column.cells)]
 
@@ -53,7 +53,7 @@ def _ratio(row: Row) -> Cell:
     if row.ratio is None:
         return Cell(MISSING)
     ends = row.ratio_interval if row.ratio != 1 else None
-    note = " to ".join(f"{end:,.{(end < 10) + (end < 2)}f}" for end in ends or ())
+    note = " to ".join(f"{end:,.{(end < 10) + (end < 1.2)}f}" for end in ends or ())
     return Cell(f"{row.ratio:,.2f}", note, row.ratio)
 
 

@@ -58,6 +58,8 @@ def _take(comparison: Comparison, taken: list[Row], outcome: str) -> str:
 def _no_choice(comparison: Comparison) -> str:
     where = comparison.boards[0].name if len(comparison.boards) == 1 else "these boards"
     if all(row.ruled_out for row in comparison):
+        if comparison.baselines:
+            return f"Take none in place of {comparison.baselines[0].name} on {where}."
         return f"Take none: no model here can do the job on {where}."
     fitting = [row for row in comparison if row.fits and not row.ruled_out]
     fit = f" {_names(comparison, fitting)} {'fits' if len(fitting) == 1 else 'fit'}."
@@ -73,10 +75,13 @@ def findings(comparison: Comparison) -> Iterator[str]:
     outcome = comparison.outcome
     unranked = [row for row in comparison.ranked() if row.latency_s and not row.figure(outcome)]
     if outcome and unranked:
+        advice = " --power-w gives one board's." * all(row.cycles for row in unranked)
         yield (
             f"No {OUTCOME_NAMES[outcome]} is known for {_names(comparison, unranked, 'or')}, so "
-            "the choice leaves them out. --power-w gives one board's."
+            f"the choice leaves that out.{advice}"
         )
+    if outcome != LATENCY and len({row.boundary for row in comparison if row.figure(outcome)}) > 1:
+        yield "The meters took in different things, from a chip's supply to a wall socket."
     if outcome == LATENCY:
         advice = " Give the board's power with --power-w." * all(r.cycles for r in comparison)
         yield f"Energy is not known throughout, so the choice rests on latency.{advice}"
@@ -157,7 +162,7 @@ def _costs_basis(comparison: Comparison) -> str:
     )
     credit = f"The figures rest on measurements by {'; '.join(labs)}. " * bool(labs)
     notice = f" {UNVERIFIED}" * any(board.mlperf for board in comparison.boards)
-    return f"{credit}--verbose gives each board's build.{notice}"
+    return f"{credit}--verbose gives each build and boundary.{notice}"
 
 
 def legend(comparison: Comparison) -> list[str]:
