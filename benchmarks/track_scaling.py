@@ -1,5 +1,6 @@
 """Tracking ten times the trials, into an empty MLflow store and again with nothing new."""
 
+import gc
 import tempfile
 import timeit
 import tracemalloc
@@ -10,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from opjoule.records.campaign import open_campaign
+from opjoule.study.mlflow.database import database_uri
 from opjoule.study.mlflow.result_runs import trial_runs
 from opjoule.study.mlflow.store import Store
 
@@ -21,6 +23,7 @@ ROUNDS = 9
 def main() -> None:
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         updates = list(map(_update_of, SIZES, (Path(small), Path(large))))
+        gc.freeze()  # as `opjoule track` does
         for work, rounds in (("into an empty store", 1), ("with nothing new", ROUNDS)):
             turns = [list(map(_seconds, updates)) for _ in range(rounds)]
             small_s, large_s = map(median, zip(*turns, strict=True))
@@ -39,7 +42,7 @@ def main() -> None:
 def _update_of(count: int, folder: Path) -> partial[int]:
     trials = cycle(trial_runs(open_campaign(CAMPAIGN)))
     runs = [replace(next(trials), key=str(index)) for index in range(count)]
-    return partial(Store(folder).update, "trials", runs)
+    return partial(Store(database_uri(folder), "scaling", folder / "mlruns").update, "trials", runs)
 
 
 def _seconds(update: partial[int]) -> float:

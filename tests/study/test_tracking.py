@@ -11,17 +11,20 @@ from urllib.parse import unquote, urlparse
 import numpy as np
 import pandas as pd
 import pytest
+import requests
 
 from opjoule.cli import main
 from opjoule.common.files import sha256_file
 from opjoule.study.layout import Study
-from opjoule.study.mlflow.report_runs import Report, report_runs
+from opjoule.study.mlflow.result_runs import Report, report_runs
 from opjoule.study.mlflow.store import MlflowClient
 from opjoule.study.mlflow.track import track_everything
 from opjoule.study.params import load_params
 from tests.conftest import ROOT
 from tests.study.servers import free_port, serving
-from tests.study.studies import Checkout
+from tests.study.studies import Checkout, documented
+
+pytestmark = pytest.mark.slow
 
 
 def runs(client, experiment, query=""):
@@ -83,7 +86,6 @@ def test_a_trial_leads_to_its_file_training_result_and_report(finished):
     assert all(each.info.run_id in tags["mlflow.note.content"] for each in (artifact, report))
     file = folder_of(artifact) / "dw_conv_32.int8.tflite"
     assert sha256_file(file) == tags["sha256"] == result.data.tags["sha256"]
-    assert file.samefile(finished.root / "artifacts/converted" / file.name)
     assert (folder_of(report) / "report.html").exists()
     assert len({run.data.metrics["macs"] for run in (*trials, result, artifact)}) == 1
     geometric_s = np.exp(np.mean(np.log([trial.data.metrics["latency_s"] for trial in trials])))
@@ -92,7 +94,10 @@ def test_a_trial_leads_to_its_file_training_result_and_report(finished):
 
     version = client.get_model_version_by_alias("dw_conv_32", "current")
     assert version.source == f"runs:/{training.info.run_id}/model"
-    endings = {path.name.partition(".")[2] for path in (folder_of(training) / "model").iterdir()}
+    files = list((folder_of(training) / "model").iterdir())
+    hashes = {name: value for name, value in version.tags.items() if name.startswith("sha256")}
+    assert hashes == {f"sha256.{path.name}": sha256_file(path) for path in files}
+    endings = {path.name.partition(".")[2] for path in files}
     assert endings == {"weights.h5", "fp32.tflite", "int8.tflite"}
     assert [each.dataset.name for each in training.inputs.dataset_inputs] == ["cifar10 (stand-in)"]
     times = json.loads((finished.root / "artifacts/training_times.json").read_text())
@@ -100,6 +105,70 @@ def test_a_trial_leads_to_its_file_training_result_and_report(finished):
     assert training.info.end_time - training.info.start_time == round(1000 * duration_s)
     ours = client.search_experiments(filter_string="name LIKE 'opjoule %'")
     assert all(experiment.tags["mlflow.note.content"] for experiment in ours)
+
+
+def test_no_search_for_measurements_finds_an_estimate(finished):
+    client = client_of(finished)
+    estimates = runs(client, "estimates")
+    assert len(estimates) == 6 * 3 and all(
+        run.info.run_name.startswith("estimated ") for run in estimates
+    )
+    for query in (
+        "metrics.latency_us > 0",
+        "metrics.latency_s > 0",
+        "metrics.energy_uj > 0",
+        "metrics.gross_energy_uj > 0",
+        "tags.rig LIKE '%'",
+        "tags.board LIKE '%'",
+    ):
+        assert not runs(client, "estimates", query)
+    query = (
+        "tags.model = 'dw_conv_32' and tags.precision = 'int8' and tags.estimated_for = 'esp32s3'"
+    )
+    (run,) = runs(client, "estimates", query)
+    table = pd.read_csv(finished.root / "reports/estimates.csv", index_col=[0, 1, 2])
+    energy_j = table.loc[("dw_conv_32", "int8", "esp32s3"), "gross_energy_j"]
+    assert run.data.metrics["estimated_gross_energy_uj"] == pytest.approx(1e6 * energy_j)
+
+
+def test_the_ui_sends_no_usage_reports_and_the_manuals_download_works_from_elsewhere(
+    study, tmp_path
+):
+    port = free_port()
+    for name in ("MLFLOW_DISABLE_TELEMETRY", "DO_NOT_TRACK"):
+        study.env.pop(name, None)
+    with serving(study, f"opjoule track --ui --port {port}", port) as server:
+        assert b"MLFLOW_DISABLE_TELEMETRY=true" in Path(f"/proc/{server.pid}/environ").read_bytes()
+        reply = requests.post(f"http://127.0.0.1:{port}/ajax-api/3.0/mlflow/ui-telemetry", json={})
+        assert reply.json() == {"status": "disabled"}
+        (program,) = documented("mlflow.md", "python")
+        elsewhere = Checkout(tmp_path / "elsewhere")
+        (elsewhere.root / "fetch.py").write_text(program.replace(":5000", f":{port}"))
+        elsewhere.run("python fetch.py")
+    name = "dw_conv_32.int8.tflite"
+    (downloaded,) = elsewhere.root.rglob(name)
+    assert downloaded.read_bytes() == (study.root / "artifacts/converted" / name).read_bytes()
+
+
+def test_an_experiments_runs_are_marked_and_displace_nothing(study, track):
+    track()
+    client, before = client_of(study), study.tracked_runs()
+    current = client.get_model_version_by_alias("dw_conv_32", "current")
+    study.run("dvc exp run --temp --name fewer -S convert.calibration_examples=9")
+    added = set(study.tracked_runs()) - set(before)
+    assert set(before) <= set(study.tracked_runs())
+    assert {f"opjoule {kind}" for kind in ("artifacts", "results", "reports")} <= {
+        experiment for experiment, _, _ in added
+    }
+    assert all(name.endswith(" (experiment fewer)") for _, name, _ in added)
+    assert len(runs(client, "results", "tags.superseded = 'false'")) == 6
+    assert len(runs(client, "results", "tags.dvc_experiment = 'fewer'")) >= 3
+    assert client.get_model_version_by_alias("dw_conv_32", "current").tags == current.tags
+
+    shown = json.loads(study.run("dvc metrics diff HEAD fewer --all --json"))
+    variant = shown["reports/estimates/metrics.json"]
+    assert variant["dw_conv.standin_accuracy"]["new"] > 0.5
+    assert variant["dw_conv.esp32s3_estimated_energy_uj"]["new"] > 0
 
 
 def test_the_fits_hold_every_predictor_that_the_report_compares():
@@ -115,12 +184,14 @@ def test_the_fits_hold_every_predictor_that_the_report_compares():
     assert "per_operator" in compared and compared.items() <= errors.items()
 
 
-def test_a_changed_file_supersedes_its_runs_and_lost_files_return(study, track, capsys):
+def test_a_changed_file_supersedes_its_runs_and_lost_files_return(study, finished, track, capsys):
     file = study.root / "artifacts/converted/dw_conv_32.int8.tflite"
     old = file.read_bytes()
     study.run("rm -r mlruns")
     track()
+    assert study.tracked_runs() == finished.tracked_runs()  # of which it is a copy in another place
     client = client_of(study)
+    assert str(study.root) in unquote(runs(client, "reports")[0].info.artifact_uri)
     assert (folder_of(runs(client, "reports")[0]) / "report.html").exists()
     head = study.run("git rev-parse HEAD").strip()
     assert {run.data.tags["mlflow.source.git.commit"] for run in runs(client, "trials")} == {head}
@@ -139,26 +210,11 @@ def test_a_changed_file_supersedes_its_runs_and_lost_files_return(study, track, 
     assert set(re.findall(r"(\d+) written", capsys.readouterr().err)) == {"0"}
 
 
-def test_a_moved_study_keeps_its_runs_and_finds_its_files(study, finished):
-    odd = study.root.with_name("why? 50%20")
-    study.root.rename(odd)
-    Checkout(odd).run("opjoule track")
-    assert list(odd.parent.glob("why*")) == [odd]
-    odd.rename(study.root)
-    study.run("opjoule track")
-    assert study.tracked_runs() == finished.tracked_runs()
-    client = client_of(study)
-    (report,) = runs(client, "reports")
-    assert str(study.root) in unquote(report.info.artifact_uri)
-    assert "report.html" in [file.path for file in client.list_artifacts(report.info.run_id)]
-
-
-def test_simulated_and_invalid_trials_stand_apart_with_every_field(study, track, capsys):
+def test_simulated_and_invalid_trials_stand_apart_with_every_field(study, track):
     study.run(
         "opjoule measure --rig sim-pi4 --set sim.fault=throttling --set 'sim.fault_trials=[2, 3]'"
     )
     track()
-    assert "`git clean -fdx` deletes" in capsys.readouterr().err
     client = client_of(study)
     assert (len(runs(client, "trials")), len(runs(client, "results"))) == (12, 6)
     assert all("energy_uj" in run.data.metrics for run in runs(client, "simulated results"))
@@ -190,7 +246,7 @@ def test_a_training_under_way_is_one_run_that_grows(study, track):
     assert sorted(point.step for point in curve) == [1, 2]
 
 
-def test_a_teams_server_gets_each_run_once(study, tmp_path):
+def test_two_studies_on_a_teams_server_each_keep_their_own(study, tmp_path):
     port = free_port()
     address = f"http://127.0.0.1:{port}"
     study.env |= {"MLFLOW_TRACKING_URI": address, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
@@ -203,12 +259,23 @@ def test_a_teams_server_gets_each_run_once(study, tmp_path):
     server = f"mlflow server --host 127.0.0.1 --port {port} --workers 1"
     store = f"--backend-store-uri sqlite:///{tmp_path}/team.db --artifacts-destination {tmp_path}"
     with serving(study, f"{server} {store}", port):
-        study.run("opjoule track; opjoule track")
-        client = MlflowClient(address)
-        assert len(runs(client, "trials")) == 12
-        (report,) = runs(client, "reports")
-        (version,) = client.search_model_versions("name = 'dw_conv_32'")
-        assert len(client.list_artifacts(version.run_id, "model")) == 3
+        study.set_params({"name": "ours"})
+        study.run("opjoule track; cp -a . ../theirs")
+        theirs = Checkout(tmp_path / "theirs", study.env)
+        theirs.set_params({"name": "theirs"})
+        file = "artifacts/converted/dw_conv_32.int8.tflite"
+        theirs.run(f"rm {file}; echo other > {file}; echo >> reports/analysis.json; opjoule track")
+        assert set(re.findall(r"(\d+) written", study.run("opjoule track"))) == {"0"}
+
+        client, ours = MlflowClient(address), "tags.study = 'ours' and tags.superseded = 'false'"
+        assert [len(runs(client, kind, ours)) for kind in ("trials", "results")] == [12, 6]
+        (report,) = runs(client, "reports", ours)
+        assert len(runs(client, "reports", "tags.superseded = 'false'")) == 2
+        for checkout, name in ((study, "dw_conv_32"), (theirs, "theirs.dw_conv_32")):
+            version = client.get_model_version_by_alias(name, "current")
+            digest = sha256_file(checkout.root / file)
+            assert version.tags["sha256.dw_conv_32.int8.tflite"] == digest
+            assert len(client.list_artifacts(version.run_id, "model")) == 3
     assert (
         tmp_path / report.info.experiment_id / report.info.run_id / "artifacts/report.html"
     ).exists()

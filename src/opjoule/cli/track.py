@@ -3,14 +3,18 @@
 Runs go to MLFLOW_TRACKING_URI if it is set, else to mlflow.db. No run is written twice.
 
 Example:
-  opjoule track && mlflow ui
+  opjoule track --ui
 """
 
 import argparse
+import os
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """It takes no arguments."""
+    parser.add_argument(
+        "--ui", action="store_true", help="then serve MLflow's UI, with its usage reports off"
+    )
+    parser.add_argument("--port", type=int, default=5000, help="the UI's port (default: 5000)")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -19,7 +23,16 @@ def run(args: argparse.Namespace) -> None:
     from opjoule.study.params import load_params
 
     study = Study.require()
-    from opjoule.study.mlflow.track import track_everything
+    from opjoule.study.mlflow.track import shared_uri, track_everything, ui_command
 
     track_everything(study, load_params(study))
     remind_of_unshared()
+    if not args.ui:
+        return
+    where = 'and choose "Model training" at its top left.'
+    if (shared_uri() or "").startswith("http"):
+        print(f"Open the server that MLFLOW_TRACKING_URI names, {where}")
+        return
+    print(f"Open http://127.0.0.1:{args.port} {where} Ctrl-C stops it.", flush=True)
+    command = ui_command(study, args.port)
+    os.execv(command[0], command)

@@ -1,101 +1,120 @@
-"""The study's own store: mlflow.db and mlruns/, where a bare `mlflow ui` looks."""
+"""The study's own store, mlflow.db and mlruns/: making it, and following the study's moves."""
 
-import secrets
-import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path, PurePosixPath
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 from urllib.parse import quote
-from weakref import WeakSet
 
-from sqlalchemy import Connection, Engine, event
+from mlflow.entities import Param, RunTag
 
-DATABASE = "mlflow.db"
-_engines: WeakSet[Engine] = WeakSet()
+from opjoule.common.files import replacing
+from opjoule.study.mlflow.runs import ARTIFACTS, MODEL_FOLDER, MODELS, PUBLISHED, marked
+from opjoule.study.mlflow.store import KEY, Store, all_pages, all_runs, local_folder
 
-
-def open_database(root: Path, create: Callable[[str], object]) -> str:
-    """Its URI. The caller holds the lock, and `create` has MLflow make the tables at a URI.
-
-    MLflow cannot finish tables that it was interrupted in making, so they are made aside.
-    """
-    if not event.contains(Engine, "connect", _skip_disk_waits):
-        event.listen(Engine, "connect", _skip_disk_waits)
-    database = root / DATABASE
-    if not _is_made(database):
-        for leftover in root.glob("mlflow.db.partial-*"):
-            leftover.unlink()
-        # MLflow remembers which URIs it has made, so each attempt needs a name of its own.
-        scratch = root / f"mlflow.db.partial-{secrets.token_hex(4)}"
-        create(_uri(scratch))
-        close_connections()
-        for journal in ("journal", "wal", "shm"):
-            (root / f"{DATABASE}-{journal}").unlink(missing_ok=True)
-        scratch.replace(database)
-    _follow_move(database, root / "mlruns")
-    return _uri(database)
+_MEMORY = Path("/dev/shm")  # a folder in memory, on Linux
+_WITH_FILES = (MODELS, ARTIFACTS, "reports", marked("reports", True), PUBLISHED)
+_BEFORE = " before move "  # between an experiment's name and its id, until it is emptied
 
 
-def close_connections() -> None:
-    """An SQLite connection must outlive neither a rename nor a fork. New ones open on demand."""
-    for engine in _engines:
-        engine.dispose()
+def database_uri(folder: Path) -> str:
+    return f"sqlite:///{quote(str(folder / 'mlflow.db'))}"
 
 
 @contextmanager
-def shared_by_writers(database: Path | None) -> Iterator[None]:
-    """With a write-ahead log, one process's commit does not stall the reads of the others.
+def own_database(root: Path) -> Iterator[str]:
+    """Its URI. The caller holds the study's lock on it.
 
-    It is turned off afterwards, so that the store is one file again.
+    A new one is filled aside, since MLflow cannot finish tables that it was interrupted in making.
+    That is in memory where there is room, since SQLite waits for the disk many times in each run.
     """
-
-    def set_journal(mode: str) -> None:
-        close_connections()
-        if database:
-            # Refused while another program has the store open, which costs only time.
-            with closing(sqlite3.connect(database, 0.1)) as own, suppress(sqlite3.OperationalError):
-                own.execute(f"PRAGMA journal_mode = {mode}")
-
-    set_journal("WAL")
-    try:
-        yield
-    finally:
-        set_journal("DELETE")
+    if (root / "mlflow.db").exists():
+        yield database_uri(root)
+        return
+    roomy = os.access(_MEMORY, os.W_OK) and shutil.disk_usage(_MEMORY).free > 2**28
+    with tempfile.TemporaryDirectory(dir=_MEMORY if roomy else None) as scratch:
+        yield database_uri(Path(scratch))
+        for journal in ("journal", "wal", "shm"):  # of a deleted one, and would damage this
+            (root / f"mlflow.db-{journal}").unlink(missing_ok=True)
+        with replacing(root / "mlflow.db") as arriving:
+            shutil.copyfile(Path(scratch, "mlflow.db"), arriving)
 
 
-def _uri(database: Path) -> str:
-    return f"sqlite:///{quote(str(database))}"
+def follow_move(store: Store) -> None:
+    """Make anew, with all that they hold, the runs whose files were in another folder.
+
+    MLflow keeps the place of a run's files as an absolute path, and has no call to change it.
+    """
+    client = store.client
+    for experiment in _WITH_FILES:
+        name = f"opjoule {experiment}"
+        found = client.get_experiment_by_name(name)
+        if found and found.artifact_location != store.location(experiment):
+            if found.lifecycle_stage != "active":
+                client.restore_experiment(found.experiment_id)
+            client.rename_experiment(found.experiment_id, f"{name}{_BEFORE}{found.experiment_id}")
+    pages = {}  # each run's experiment and id, by its former id
+    for old in client.search_experiments(filter_string=f"name LIKE 'opjoule %{_BEFORE}%'"):
+        experiment = old.name.partition(_BEFORE)[0].removeprefix("opjoule ")
+        experiment_id = str(store.experiment_id(experiment, create=True))
+        for run in list(all_runs(client, old.experiment_id)):
+            pages[run.info.run_id] = experiment_id, _move_run(store, run, experiment_id)
+        client.delete_experiment(old.experiment_id)
+    if pages:
+        _follow_links(store, pages)
 
 
-def _is_made(database: Path) -> bool:
-    """MLflow's last step is to add its default experiment. Until then the store holds nothing."""
-    if not database.exists():
-        return False
-    with closing(sqlite3.connect(database, timeout=20)) as connection:
-        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-        return "experiments" in tables and bool(
-            connection.execute("SELECT 1 FROM experiments").fetchone()
-        )
+def _move_run(store: Store, run: Any, experiment_id: str) -> str:
+    client, old = store.client, run.info
+    new = client.create_run(experiment_id, old.start_time, run.data.tags, old.run_name).info
+    history = [m for name in run.data.metrics for m in client.get_metric_history(old.run_id, name)]
+    client.log_batch(new.run_id, history, [Param(*each) for each in run.data.params.items()])
+    client.log_inputs(new.run_id, run.inputs.dataset_inputs)
+    if old.end_time:
+        client.set_terminated(new.run_id, old.status, old.end_time)
+    else:
+        client.update_run(new.run_id, old.status)
+    folder = local_folder(new.artifact_uri)
+    if folder and (former := folder.parent.with_name(old.run_id)).is_dir():
+        former.rename(folder.parent)
+    if old.lifecycle_stage != "active":
+        client.delete_run(new.run_id)
+        client.restore_run(old.run_id)
+    if KEY in run.data.tags:
+        client.delete_tag(old.run_id, KEY)
+    return str(new.run_id)
 
 
-@event.listens_for(Engine, "engine_connect")
-def _note_engine(connection: Connection) -> None:
-    _engines.add(connection.engine)
+def _follow_links(store: Store, pages: dict[str, tuple[str, str]]) -> None:
+    """Point the registry's versions and every run's links at the runs that were made anew."""
+    client = store.client
+    for version in sorted(all_pages(client.search_model_versions), key=lambda v: int(v.version)):
+        if version.run_id in pages:
+            name, run_id = version.name, pages[version.run_id][1]
+            aliases = client.get_model_version(name, version.version).aliases
+            source = f"runs:/{run_id}/{MODEL_FOLDER}"
+            new = client.create_model_version(
+                name, source, run_id, version.tags, None, version.description, 0
+            )
+            for alias in aliases:
+                client.set_registered_model_alias(name, alias, new.version)
+            client.delete_model_version(name, version.version)
 
+    def followed(found: re.Match[str]) -> str:
+        if found[2] not in pages:
+            return found[0]
+        experiment_id, run_id = pages[found[2]]
+        return f"{experiment_id}/runs/{run_id}" if found[1] else run_id
 
-def _skip_disk_waits(connection: object, _: object) -> None:
-    """MLflow commits several times a run. A view that can be rebuilt need not wait for the disk."""
-    if isinstance(connection, sqlite3.Connection):
-        connection.execute("PRAGMA synchronous = OFF")
-
-
-def _follow_move(database: Path, artifacts: Path) -> None:
-    """MLflow stores artifact locations as absolute, and has no call to change them."""
-    with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
-        ours = "SELECT artifact_location FROM experiments WHERE name LIKE 'opjoule %'"
-        for (old,) in connection.execute(ours).fetchall():
-            new = (artifacts / PurePosixPath(old).name).as_uri()
-            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
-                if old != new:
-                    change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
-                    connection.execute(change, (old, new))
+    for experiment in client.search_experiments(filter_string="name LIKE 'opjoule %'"):
+        for run in list(all_pages(client.search_runs, [experiment.experiment_id])):
+            tags = {
+                name: re.sub(r"(\d+/runs/)?\b([0-9a-f]{32})\b", followed, value)
+                for name, value in run.data.tags.items()
+            }
+            if changed := tags.items() - run.data.tags.items():
+                client.log_batch(run.info.run_id, tags=[RunTag(*each) for each in changed])

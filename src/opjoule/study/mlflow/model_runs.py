@@ -1,5 +1,6 @@
-"""A run for each trained model, and one for each artifact."""
+"""A run for each trained model, for each artifact, and for each artifact's estimate on a board."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from opjoule.analysis import estimates
 from opjoule.common.files import read_json, sha256_file, sha256_json
 from opjoule.common.tables import read_own_table
 from opjoule.models.checkpoint import best_epoch
@@ -15,8 +17,17 @@ from opjoule.records.freeze import PREDICTORS, Artifact, artifact_name
 from opjoule.study.corpus import Member, Model, is_standin, models
 from opjoule.study.families import Pretrained
 from opjoule.study.layout import Study
-from opjoule.study.mlflow.experiments import ARTIFACTS, MODELS
-from opjoule.study.mlflow.run import MODEL_FOLDER, Data, Run, milliseconds, numbers, texts
+from opjoule.study.mlflow.runs import (
+    ARTIFACTS,
+    ESTIMATES,
+    MODEL_FOLDER,
+    MODELS,
+    Data,
+    Run,
+    milliseconds,
+    numbers,
+    texts,
+)
 from opjoule.study.params import Params
 from opjoule.study.quality import QUALITY
 from opjoule.study.train import find_trainings, training_record
@@ -61,7 +72,7 @@ def model_runs(study: Study, params: Params) -> Iterator[Run]:
 
 def artifact_runs(study: Study, trainings: list[Run]) -> Iterator[Run]:
     quality, validation = _table(study, QUALITY), _table(study, VALIDATION)
-    makers = {path: run.key for run in trainings for path in run.outputs.values()}
+    makers = {path: run.key for run in trainings for path in run.files.values()}
     for row in (row for rows in _table(study, PREDICTORS).values() for row in rows):
         given = (k for k in Artifact.model_fields if not pd.isna(row.get(k)))
         artifact = Artifact(**{k: row[k] for k in given})
@@ -71,7 +82,7 @@ def artifact_runs(study: Study, trainings: list[Run]) -> Iterator[Run]:
         checks = [r for r in validation[artifact.model] if r["precision"] == artifact.precision]
         scores = [r for r in quality[artifact.model] if r["stage"] == artifact.precision]
         metrics = numbers(row) | numbers(checks[0] if checks else {})
-        metrics |= _marked({f"test_{s['metric']}": s["value"] for s in scores}, artifact.standin)
+        metrics |= _if_standin(_scores(scores), artifact.standin)
         verdict = next((score for score in scores if score["primary"]), {})
         digest = sha256_file(path)
         tags = artifact.model_dump(exclude_defaults=True) | {
@@ -85,9 +96,32 @@ def artifact_runs(study: Study, trainings: list[Run]) -> Iterator[Run]:
             artifact.name,
             texts(tags),
             metrics=numbers(metrics),
-            outputs={path.name: path},
+            files={path.name: path},
             note=STANDIN_NOTE if artifact.standin else "",
             links={"training": (MODELS, makers[path])} if path in makers else {},
+        )
+
+
+def estimate_runs(study: Study) -> Iterator[Run]:
+    """They have no `rig` and none of a measurement's metrics, so no search for those finds one."""
+    for row in (row for rows in _table(study, estimates.MODELS).values() for row in rows):
+        figures = numbers({name: row[name] for name in row if name.startswith("estimated_")})
+        if not figures:
+            continue
+        metrics = {re.sub("_([sj])(?=_|$)", r"_u\1", name): 1e6 * figures[name] for name in figures}
+        metrics |= numbers({"macs": row["macs"], "estimated_ram_bytes": row["ram_bytes"]})
+        metrics |= _if_standin(numbers({f"test_{row['metric']}": row["score"]}), row["standin"])
+        shown = ("model", "precision", "family", "task", "standin", "sha256", "fits", "warnings")
+        tags = {name: row[name] for name in shown}
+        link = artifact_link(row["model"], row["precision"], row["sha256"])
+        yield Run(
+            ESTIMATES,
+            f"{row['board']}/{link[1]}/{sha256_json(metrics)[:8]}",
+            f"estimated {artifact_name(row['model'], row['precision'])} on {row['board']}",
+            texts(tags | {"estimated": True, "estimated_for": row["board"]}),
+            metrics=metrics,
+            note=f"Estimated, and no measurement. {row['rests_on']}",
+            links={"artifact": link},
         )
 
 
@@ -122,7 +156,7 @@ def _trained(run: Run, record: dict[str, Any], timing: dict[str, Any] | None) ->
         tags=run.tags | texts({"sha256": record.get("sha256")}),
         params=texts({name: _plain(value) for name, value in record["settings"].items()}),
         metrics={"best_epoch": float(best_epoch(history))},
-        curves=_marked(curves, run.tags["standin"] == "true"),
+        curves=_if_standin(curves, run.tags["standin"] == "true"),
         status="FINISHED" if len(history) == record["settings"]["epochs"] else "RUNNING",
         start_ms=milliseconds(timing["started_utc"]) if timing else None,
         duration_s=timing["duration_s"] if timing and not timing["epochs_before"] else None,
@@ -134,9 +168,7 @@ def _with_checkpoint(study: Study, member: Member, run: Run, quality: list[Row])
     files = [study.weights(member.family, member.name)]
     if (converted := _converted(study, member)).get("checkpoint") == run.tags["sha256"]:
         files += [study.tflite(member.name, precision) for precision in converted]
-    return replace(
-        run, metrics=run.metrics | _scores(run, quality if scored else []), outputs=_model(files)
-    )
+    return _holding(run, files, quality if scored else [])
 
 
 def _pretrained(study: Study, model: Pretrained, run: Run, quality: list[Row]) -> Run:
@@ -145,14 +177,10 @@ def _pretrained(study: Study, model: Pretrained, run: Run, quality: list[Row]) -
     converted = _converted(study, model)
     if not set(hashes) <= set(converted.values()):  # they were made from other files
         converted, quality = {}, []
-    return replace(
-        run,
-        key=f"{model.name}-{digest[:16]}",
-        tags=run.tags | {"sha256": digest},
-        metrics=_scores(run, quality),
-        files=_model([path for path in model.files if path.suffix.lower() != ".tflite"]),
-        outputs=_model([study.tflite(model.name, precision) for precision in converted]),
-    )
+    files = [path for path in model.files if path.suffix.lower() != ".tflite"]
+    files += [study.tflite(model.name, precision) for precision in converted]
+    run = replace(run, key=f"{model.name}-{digest[:16]}", tags=run.tags | {"sha256": digest})
+    return _holding(run, files, quality)
 
 
 def _converted(study: Study, model: Model) -> dict[str, str]:
@@ -161,13 +189,35 @@ def _converted(study: Study, model: Model) -> dict[str, str]:
     return dict(read_json(path)["sha256"]) if path.exists() else {}
 
 
-def _model(files: list[Path]) -> dict[str, Path]:
-    return {f"{MODEL_FOLDER}/{path.name}": path for path in files if path.exists()}
+def _holding(run: Run, files: list[Path], quality: list[Row]) -> Run:
+    """A model's run with its files, a tag `sha256.<file>` for each, and their test scores."""
+    files = [path for path in files if path.exists()]
+    scores = {
+        f"{row['stage']}_{name}": value for row in quality for name, value in _scores([row]).items()
+    }
+    return replace(
+        run,
+        tags=run.tags | {f"sha256.{_tag_safe(path.name)}": sha256_file(path) for path in files},
+        metrics=run.metrics | _if_standin(scores, run.tags["standin"] == "true"),
+        files={f"{MODEL_FOLDER}/{path.name}": path for path in files},
+    )
 
 
-def _scores(run: Run, quality: list[Row]) -> dict[str, float]:
-    scores = numbers({f"{row['stage']}_test_{row['metric']}": row["value"] for row in quality})
-    return _marked(scores, run.tags["standin"] == "true")
+def _tag_safe(name: str) -> str:
+    """MLflow refuses brackets and the like in a tag's name."""
+    return re.sub(r"[^\w. -]", "_", name)
+
+
+def _scores(quality: list[Row]) -> dict[str, float]:
+    """Each test score, and the ends of its interval as `_low` and `_high`."""
+    endings = {"value": "", "low": "_low", "high": "_high"}
+    return numbers(
+        {
+            f"test_{row['metric']}{ending}": row.get(column)
+            for row in quality
+            for column, ending in endings.items()
+        }
+    )
 
 
 def _plain(value: Any) -> Any:
@@ -175,7 +225,7 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, list | tuple | dict) else value
 
 
-def _marked(figures: dict[str, Any], standin: bool) -> dict[str, Any]:
+def _if_standin(figures: dict[str, Any], standin: bool) -> dict[str, Any]:
     return {f"standin_{name}" if standin else name: value for name, value in figures.items()}
 
 

@@ -1,24 +1,34 @@
-"""Gathering a study's runs and sending them to MLflow."""
+"""Gathering a study's runs, sending them to MLflow, and opening its UI."""
 
+import gc
 import logging
+import os
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import nullcontext
 
-from filelock import FileLock, Timeout
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import write_json
+from opjoule.datasets.disk import locked
 from opjoule.records.campaign import Campaign
 from opjoule.records.freeze import MANIFEST, open_freeze
 from opjoule.study.campaigns import campaigns_in, git_commit, study_campaigns
 from opjoule.study.layout import Study
-from opjoule.study.mlflow.experiments import ARTIFACTS, DESCRIPTIONS
-from opjoule.study.mlflow.lineage import Lineage
-from opjoule.study.mlflow.model_runs import artifact_runs, model_runs
-from opjoule.study.mlflow.report_runs import Report, published_runs, report_runs
-from opjoule.study.mlflow.result_runs import result_runs, trial_runs
-from opjoule.study.mlflow.run import Run, commit_tags
-from opjoule.study.mlflow.store import Store, StoreError
+from opjoule.study.mlflow.database import database_uri, follow_move, own_database
+from opjoule.study.mlflow.model_runs import artifact_runs, estimate_runs, model_runs
+from opjoule.study.mlflow.registry import register
+from opjoule.study.mlflow.result_runs import (
+    Report,
+    published_runs,
+    report_runs,
+    result_runs,
+    trial_runs,
+)
+from opjoule.study.mlflow.runs import EXPERIMENTS, MODELS, Run, commit_tags
+from opjoule.study.mlflow.store import Store
 from opjoule.study.params import Params
 
 logger = logging.getLogger(__name__)
@@ -27,6 +37,7 @@ logger = logging.getLogger(__name__)
 def track_stage(study: Study, params: Params) -> None:
     """The stamp is in neither Git nor DVC's cache, so this runs once in every clone."""
     write_json(study.artifacts / "tracked.json", _track(study, params, with_local=False))
+    logger.info("To browse them, run `opjoule track --ui`.")
 
 
 def track_everything(study: Study, params: Params) -> None:
@@ -34,47 +45,56 @@ def track_everything(study: Study, params: Params) -> None:
     _track(study, params, with_local=True)
 
 
+def shared_uri() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def ui_command(study: Study, port: int) -> list[str]:
+    """Run from this process, whose environment turns MLflow's usage reports off."""
+    store = ["--backend-store-uri", shared_uri() or database_uri(study.home)]
+    return [sys.executable, "-m", "mlflow", "ui", *store, "--port", str(port), "--workers", "1"]
+
+
 def _track(study: Study, params: Params, with_local: bool) -> dict[str, int]:
-    with _alone(study):
-        experiments: dict[str, list[Run]] = {name: [] for name in DESCRIPTIONS}
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # its own takes minutes
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    # `dvc exp run --temp` or `--queue` works in a copy, and leaves the study itself as it was.
+    variant = os.environ.get("DVC_EXP_NAME", "unnamed") if study.home != study.root else None
+    commit, shared = commit_tags(git_commit(study), "tracking"), shared_uri()
+    with locked(study.work / "track.lock"):
+        experiments: dict[str, list[Run]] = {name: [] for name in EXPERIMENTS}
         for run in _runs(study, params, with_local):
             experiments[run.experiment].append(run)
-        files = {run.name: run.tags["sha256"] for run in experiments[ARTIFACTS]}
-        lineage = Lineage(files, commit_tags(git_commit(study), "tracking"))
         try:
-            store = Store(study.home, lineage, params.workers)
-            for name, runs in experiments.items():
-                if (written := store.update(name, runs)) or runs:
-                    logger.info(f"MLflow, {name}: {len(runs):,} runs, {written:,} written")
-        except StoreError as error:
+            with nullcontext(shared) if shared else own_database(study.home) as uri:
+                mlruns = None if shared else study.home / "mlruns"
+                _send(Store(uri, params.name, mlruns, variant, commit, params.workers), experiments)
+        except (MlflowException, SQLAlchemyError) as error:
             raise OpjouleError(
                 f"MLflow's store could not be updated: {error}\nThe study's files are untouched. "
                 "Check MLFLOW_TRACKING_URI if it is set, or else delete mlflow.db to rebuild it. "
                 "Then run `opjoule track`."
             ) from error
-    logger.info('To browse them, run `mlflow ui` and choose "Model training" at its top left.')
     return {name: len(runs) for name, runs in experiments.items() if runs}
 
 
-@contextmanager
-def _alone(study: Study) -> Iterator[None]:
-    study.work.mkdir(exist_ok=True)
-    lock = FileLock(study.work / "track.lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        logger.info("Another command is updating this study's MLflow. Waiting for it to finish.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+def _send(store: Store, experiments: dict[str, list[Run]]) -> None:
+    gc.freeze()  # or each full collection walks all that MLflow imported, which triples a search
+    if store.mlruns:
+        follow_move(store)
+    for name, runs in experiments.items():
+        if (written := store.update(name, runs)) or runs:
+            logger.info(f"MLflow, {name}: {len(runs):,} runs, {written:,} written")
+    if not store.variant:
+        register(store, experiments[MODELS])
 
 
 def _runs(study: Study, params: Params, with_local: bool) -> Iterator[Run]:
     trainings = list(model_runs(study, params))
     yield from trainings
     yield from artifact_runs(study, trainings)
+    yield from estimate_runs(study)
 
     campaigns = pooled = study_campaigns(study)
     if with_local:

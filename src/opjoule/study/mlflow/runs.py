@@ -1,4 +1,4 @@
-"""One MLflow run as the files describe it, before MLflow is involved."""
+"""The experiments, and a run as the study's files describe it, before MLflow is involved."""
 
 import math
 from collections.abc import Mapping
@@ -13,6 +13,43 @@ import pandas as pd
 NOTE = "mlflow.note.content"  # the description that the UI shows
 COMMIT = "mlflow.source.git.commit"
 MODEL_FOLDER = "model"  # among a training's artifacts, which the registry links to
+
+MODELS, ARTIFACTS, ESTIMATES, PUBLISHED = "models", "artifacts", "estimates", "published energy"
+SIMULATED = "simulated "
+
+_MEASURED = {
+    "reports": "A run for each report, with its headline figures, page, figures and tables.",
+    "fits": "A run for each predictor of a rig's outcome. The lowest held_out_error is the best: "
+    "it is the median relative error on families that were left out of the fit.",
+    "results": "A run for each model, rig and precision, reduced as in the report. Chart "
+    "latency_us, or with a meter energy_uj, against macs.",
+    "trials": "A run for each trial or sham, with its row of trials.csv and the static predictors "
+    "of its file. An invalid trial is a failed run.",
+    "calibration trials": "A run for each trial of a graph that serves only the cost model: "
+    "a calibration graph, or a layer that was measured alone.",
+}
+# In the order of writing: a run links only to those above it.
+EXPERIMENTS = {
+    MODELS: "A run for each trained model, with its settings, curves, test scores and data set. "
+    "The model registry leads to its checkpoint and .tflite files.",
+    ARTIFACTS: "A run for each .tflite file, with the file itself, its static predictors, "
+    "validation counts and test scores.",
+    ESTIMATES: "Estimated, and no measurement. A run for each .tflite file on each of the study's "
+    "boards. Chart estimated_energy_uj against a test score.",
+    **_MEASURED,
+    **{
+        SIMULATED + name: f"Simulated, and no measurement. {text}"
+        for name, text in _MEASURED.items()
+    },
+    PUBLISHED: "Energy that others measured and published, under their protocol and not this "
+    "study's. Each rig's tags say who measured it, with which runtime and at which boundary. "
+    "Energies that are derived from MLPerf™ submissions are no official scores. Result not "
+    "verified by MLCommons Association.",
+}
+
+
+def marked(experiment: str, simulated: bool) -> str:
+    return SIMULATED + experiment if simulated else experiment
 
 
 @dataclass(frozen=True)
@@ -34,8 +71,6 @@ class Run:
     metrics: dict[str, float] = field(default_factory=dict)
     curves: dict[str, list[float]] = field(default_factory=dict)  # a value for each epoch
     files: dict[str, Path] = field(default_factory=dict)  # by their path among the artifacts
-    # The same for stages' outputs, which are replaced and never edited, so a hard link will do.
-    outputs: dict[str, Path] = field(default_factory=dict)
     status: str = "FINISHED"
     start_ms: int | None = None
     duration_s: float | None = None
