@@ -162,6 +162,27 @@ stages:
         - artifacts/campaigns/${item}:
             persist: true # so that the run cache never replays a measurement
 
+  estimate:
+    desc: Every artifact priced on each of `boards`, or measured where a shared campaign has it
+    cmd: sh stage.sh estimate
+    deps:
+      - artifacts/watched/estimate.json
+      - artifacts/freeze
+      - measurements/shared
+      - reports/quality.csv
+    outs:
+      - reports/estimates.csv:
+          cache: false
+      - reports/estimates/layers.csv:
+          cache: false
+      - reports/estimates/pairs.csv:
+          cache: false
+      - reports/estimates/scores.csv:
+          cache: false
+    metrics:
+      - reports/estimates/metrics.json:
+          cache: false
+
   published:
     desc: The same questions, answered with the energy that others measured
     cmd: sh stage.sh published
@@ -179,6 +200,9 @@ stages:
       - artifacts/campaigns
       - artifacts/freeze
       - measurements/shared
+      - reports/estimates.csv
+      - reports/estimates/layers.csv
+      - reports/estimates/pairs.csv
       - reports/predictors.csv
       - reports/published/analysis.json
       - reports/quality.csv
@@ -214,6 +238,7 @@ stages:
       - artifacts/training_times.json
       - measurements/shared
       - reports/analysis.json
+      - reports/estimates.csv
       - reports/predictors.csv
       - reports/published/analysis.json
       - reports/quality.csv
@@ -226,6 +251,12 @@ stages:
           persist: true
 
 plots:
+  - reports/estimates/scores.csv:
+      template: panels_of_points
+      title: Test score against cost
+      x: cost
+      y: score
+      x_label: µJ or µs, as each panel says
   - reports/plots/outcome_against_macs.csv:
       template: panels_of_points
       title: Outcome against MACs

@@ -8,6 +8,7 @@ import pandas as pd
 
 from opjoule.analysis import health
 from opjoule.analysis.corpus import describe_corpus
+from opjoule.analysis.estimates import EstimateTables, find_estimates
 from opjoule.analysis.evidence import OUTCOMES, Evidence
 from opjoule.analysis.questions import accuracy, precision, q2_platforms, q4_pairs
 from opjoule.analysis.strata import Stratum, fit_strata
@@ -22,6 +23,7 @@ class StudyTables:
 
     validation: pd.DataFrame | None = None
     quality: pd.DataFrame | None = None
+    estimates: EstimateTables | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class Findings:
         self.platforms = q2_platforms.compare_platforms(clear, confidence, featured)
         self.pairs = q4_pairs.pair_ratios(evidence, strata)
         self.near_pairs = [] if self.pairs else q4_pairs.near_pairs(clear_leads, evidence.settings)
+        self.estimates = find_estimates(study.estimates, evidence) if study.estimates else None
         self.accuracy = accuracy.accuracy_choices(clear_leads, study.quality)
         self.precisions = precision.compare_precisions(clear, confidence)
         self.corpus = describe_corpus(evidence, self.pairs, study.validation)

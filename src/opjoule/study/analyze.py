@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 
+from opjoule.analysis.estimates import read_estimates
 from opjoule.analysis.findings import StudyTables
 from opjoule.common.files import json_bytes, read_json, write_bytes, write_folder
 from opjoule.common.tables import read_own_table
@@ -32,6 +33,7 @@ def analyze_study(study: Study, params: Params) -> None:
         study=StudyTables(
             validation=read_own_table(study.reports / "validation.csv"),
             quality=read_own_table(study.reports / "quality.csv"),
+            estimates=read_estimates(study.reports),
         ),
         settings=params.analysis,
         unreadable=found.unreadable,

@@ -28,6 +28,7 @@ STAGES = {
     "validate": Stage("validate", "validate_corpus"),
     "freeze": Stage("freeze", "freeze_study"),
     "measure": Stage("measure", "measure_rig", "measure", optional_keys=("calibration_graphs",)),
+    "estimate": Stage("estimates", "estimate_corpus", optional_keys=("boards",)),
     "published": Stage("published", "analyze_published"),
     "analyze": Stage("analyze", "analyze_study"),
     "track": Stage("mlflow.track", "track_stage", optional_keys=("name",)),

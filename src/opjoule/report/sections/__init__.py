@@ -3,6 +3,7 @@
 from opjoule.report.sections import (
     accuracy,
     corpus,
+    estimates,
     health,
     methods,
     models,
@@ -19,6 +20,7 @@ SECTIONS = (
     q2_platforms.SECTION,
     q3_predictors.SECTION,
     q4_pairs.SECTION,
+    estimates.SECTION,
     trust.SECTION,
     precision.SECTION,
     accuracy.SECTION,
