@@ -188,7 +188,7 @@ def _candidate(model: LoadedModel, name: str, costs: CostModel, limits: Limits) 
         device,
         ram_budget_bytes=limits.ram_bytes,
         flash_budget_bytes=limits.flash_bytes,
-        measured_arena_bytes=measurement and measurement.arena_bytes,
+        measured_arena_bytes=measurement.arena_bytes if measurement else None,
     )
     fits, obstacles, ram_kind = fit.fits, list(fit.reasons), fit.ram_kind
     if measurement and not measurement.deployed:
