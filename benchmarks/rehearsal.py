@@ -20,9 +20,8 @@ from opjoule.analysis.from_campaigns import gather
 from opjoule.analysis.questions.q1_macs import track
 from opjoule.analysis.scope import Scope
 from opjoule.bench.rigs import resolve_rig
-from opjoule.campaign.campaign import measure_freeze
+from opjoule.campaign.measure import Request, run_campaign
 from opjoule.common.tables import read_own_table
-from opjoule.records.campaign import open_campaign
 from opjoule.records.freeze import Freeze, open_freeze
 
 RIGS = ("sim-pi4", "sim-esp32s3")
@@ -38,7 +37,7 @@ SWITCHED_OFF = {
 
 def rehearse(freeze: Freeze, folder: Path, seed: int, changes: Mapping[str, Any]) -> Findings:
     rigs = [resolve_rig(name, changes) for name in RIGS]
-    campaigns = [open_campaign(measure_freeze(freeze, rig, folder, seed)) for rig in rigs]
+    campaigns = [run_campaign(Request(rig, folder, seed, freeze=freeze)) for rig in rigs]
     return analyse(gather(campaigns, freeze, simulated=True))
 
 

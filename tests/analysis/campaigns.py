@@ -11,6 +11,7 @@ from opjoule.common.files import write_bytes, write_json
 from opjoule.common.tables import write_table
 from opjoule.records import campaign as campaigns
 from opjoule.records.freeze import PREDICTORS, Artifact, seal_freeze
+from opjoule.records.tables import COLUMNS
 from opjoule.records.traces import write_trace
 from tests.analysis.corpus import corpus
 
@@ -92,7 +93,7 @@ def write_campaign(
         "shams": pd.DataFrame(shams),
     }
     for name, table in tables.items():
-        columns = list(dict.fromkeys([*campaigns.COLUMNS[name], *table]))
+        columns = list(dict.fromkeys([*COLUMNS[name], *table]))
         write_table(table.reindex(columns=columns), folder / f"{name}.csv")
     rig = manifest.get("rig", "host")
     usual = {
@@ -111,6 +112,7 @@ def write_campaign(
         "started_utc": f"2026-01-{1 + seed:02}T00:00:00Z",
         "finished_utc": "2026-02-01T00:00:00Z",
         "plan_sha256": "",
+        "order_utc": manifest.get("started_utc", f"2026-01-{1 + seed:02}T00:00:00Z"),
         "freeze_id": "earlier",
         "pairs": matched_pairs(models, AnalysisSettings()),
         "analysis": AnalysisSettings().model_dump(),

@@ -82,7 +82,7 @@ def test_calibration_graphs_give_the_slope_between_families(tmp_path):
         write_campaign(tmp_path / "a", models, latency=lambda m: (1 + m["macs"]) ** 0.7 * offsets)
     )
     assert found.strata[0].primary.slopes.between is None
-    (wide,) = found.calibrated_slopes
+    wide = found.strata[0].calibrated_slopes
     assert (wide.n_models, wide.n_calibration_graphs) == (43, 5)
     assert 0.5 < wide.slopes.between_ci[0] < 0.7 < wide.slopes.between_ci[1] < 0.9
 
@@ -175,12 +175,12 @@ def test_a_pair_keeps_the_standing_and_margin_of_its_own_campaigns_freeze(tmp_pa
     def cost(models):
         return 1e-10 * models["macs"] * depthwise(models, 1.2)
 
-    unlisted = write_campaign(tmp_path / "a", PAIR, latency=cost, pairs=[], repetitions=3)
-    listed = write_campaign(tmp_path / "b", PAIR, latency=cost, seed=1, analysis={"margin": 0.3})
+    listed = write_campaign(tmp_path / "a", PAIR, latency=cost, analysis={"margin": 0.3})
+    unlisted = write_campaign(tmp_path / "b", PAIR, latency=cost, seed=1, pairs=[], repetitions=3)
     pairs = findings_of(unlisted, listed, freeze=write_freeze(tmp_path / "freeze", PAIR)).pairs
     assert [(p.standing, p.repetitions, p.margin, p.verdict) for p in pairs] == [
-        ("exploratory", 3, 0.1, "different"),
         ("primary", 5, 0.3, "equivalent"),
+        ("exploratory", 3, 0.1, "different"),
     ]
 
 

@@ -19,6 +19,10 @@ def measured(*campaigns, freeze=None):
     return gather(campaigns, freeze, simulated=False)
 
 
+def codes(evidence):
+    return [note.code for note in evidence.notes]
+
+
 def trials_by_rig(evidence):
     return evidence.trials.groupby("rig").size().to_dict()
 
@@ -50,7 +54,7 @@ def test_rigs_pool_by_their_identity_and_are_labelled_by_its_difference(tmp_path
         write_campaign(tmp_path / "b", FEW, **usual | other),
     )
     assert trials_by_rig(evidence) == dict.fromkeys(labels, 110 // len(labels))
-    assert any("analysed apart" in note for note in evidence.notes) == (len(labels) > 1)
+    assert ("analysed_apart" in codes(evidence)) == (len(labels) > 1)
 
 
 def test_the_findings_name_the_steady_method(tmp_path):
@@ -63,7 +67,7 @@ def test_a_copy_of_a_campaign_counts_once_and_the_fuller_one_is_used(tmp_path):
     copy = open_campaign(shutil.copytree(whole.folder, tmp_path / "copy"))
     early = write_campaign(tmp_path / "early", FEW, id="a", repetitions=1, finished_utc=None)
     assert trials_by_rig(measured(whole, copy, early)) == {"host": 55}
-    assert "unfinished" in measured(early).notes[0]
+    assert codes(measured(early)) == ["unfinished"]
 
 
 def test_simulated_and_measured_campaigns_never_meet(tmp_path):
@@ -105,17 +109,16 @@ def test_a_clock_set_back_does_not_drop_the_newer_file(tmp_path):
 
     elsewhere = measured(old, write_campaign(tmp_path / "two/new", FEW, **early))
     assert elsewhere.values("latency_s")["trials"].tolist() == [5] * 22
-    assert (elsewhere.left_out, "different files" in elsewhere.notes[0]) == ([], True)
+    assert (elsewhere.left_out, codes(elsewhere)) == ([], ["namesakes"])
 
 
 def test_format_1_campaigns_in_one_folder_keep_both_files(tmp_path):
-    old = write_campaign(tmp_path / "old", FEW.assign(sha256=digest("before")), format_version=1)
-    new = write_campaign(
-        tmp_path / "new", FEW, format_version=1, started_utc="1970-01-01T00:00:00Z"
-    )
+    first = {"format_version": 1, "order_utc": None}
+    old = write_campaign(tmp_path / "old", FEW.assign(sha256=digest("before")), **first)
+    new = write_campaign(tmp_path / "new", FEW, started_utc="1970-01-01T00:00:00Z", **first)
     evidence = measured(old, new)
     assert evidence.values("latency_s")["trials"].tolist() == [5] * 22
-    assert (evidence.left_out, "different files" in evidence.notes[0]) == ([], True)
+    assert (evidence.left_out, codes(evidence)) == ([], ["namesakes"])
 
 
 def test_the_costs_of_two_simulators_are_not_pooled(tmp_path):
@@ -189,12 +192,19 @@ def test_a_model_with_no_counted_macs_is_named(tmp_path):
     ]
 
 
-def test_settings_come_from_the_freeze_or_else_the_campaign(tmp_path):
-    campaign = write_campaign(tmp_path / "a", FEW, analysis={"margin": 0.2})
-    assert measured(campaign).settings == AnalysisSettings(margin=0.2)
-    frozen = measured(campaign, freeze=write_freeze(tmp_path / "freeze", FEW, confidence=0.9))
-    assert frozen.settings == AnalysisSettings(confidence=0.9)
-    assert "other analysis settings" in frozen.notes[0]
+def test_settings_come_from_the_latest_campaign_or_else_the_freeze(tmp_path):
+    freeze = write_freeze(tmp_path / "freeze", FEW, confidence=0.9)
+    older = write_campaign(tmp_path / "a", FEW)
+    newer = write_campaign(tmp_path / "b", FEW, seed=1, analysis={"margin": 0.2})
+    both = measured(older, newer, freeze=freeze)
+    assert (both.settings, codes(both)) == (AnalysisSettings(margin=0.2), ["other_settings"])
+    assert measured(freeze=freeze).settings == AnalysisSettings(confidence=0.9)
+
+
+def test_one_file_at_two_shapes_is_never_averaged(tmp_path):
+    stored = write_campaign(tmp_path / "one/a", FEW[:1].assign(role="user", shapes="stored"))
+    resized = write_campaign(tmp_path / "two/b", FEW[:1].assign(role="user", shapes="[[1,9,9,3]]"))
+    assert measured(stored, resized).values("latency_s")["trials"].tolist() == [5, 5]
 
 
 def test_calibration_graphs_are_kept_beside_a_freeze_but_are_not_its_corpus(tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from statsmodels.regression.mixed_linear_model import MixedLM, MixedLMResults
+from statsmodels.regression.mixed_linear_model import MixedLM
 
 from opjoule.analysis import mixed
 from opjoule.analysis.mixed import NoFit, Sample
@@ -51,12 +51,11 @@ DESIGNS = {
 
 
 @pytest.mark.parametrize(("seed", "family_sd", "tasks"), [(0, 0.3, 1), (1, 0.05, 2), (2, 1, 2)])
-def test_the_search_and_statsmodels_give_one_line(seed, family_sd, tasks):
+def test_our_solver_and_statsmodels_give_one_line(seed, family_sd, tasks):
     """statsmodels starts from its own default, and the line is far from the plain regression's."""
     data = sample(seed, (5, 4, 6, 3, 1, 4), family_sd, tasks=tasks)
     theirs = from_default_start(data, reml=True).predict()
     assert np.abs(theirs - reml_deviance(data, 0)[1]).max() > 1e-3
-    assert mixed.search(data).predict(data) == pytest.approx(theirs, abs=1e-5)
     assert mixed.fit(data).line.predict(data) == pytest.approx(theirs, abs=1e-5)
 
 
@@ -68,7 +67,7 @@ def test_no_variance_ratio_is_likelier_than_the_one_found(**design):
     found, line = reml_deviance(data, fit.family_variance / fit.residual_variance)
     others = [reml_deviance(data, ratio)[0] for ratio in (0, *np.exp(np.arange(-8, 16, 0.5)))]
     assert found <= min(others) + 1e-4
-    assert mixed.search(data).predict(data) == pytest.approx(line, abs=1e-4)
+    assert fit.line.predict(data) == pytest.approx(line, abs=1e-4)
 
 
 @settings(max_examples=15)
@@ -76,7 +75,7 @@ def test_no_variance_ratio_is_likelier_than_the_one_found(**design):
 def test_folds_fitted_together_equal_folds_fitted_one_by_one(**design):
     data = sample(**design)
     data = replace(data, task=np.where(data.family == 0, 5, data.task))  # one fold lacks a task
-    together, apart = leave_out_mixed(data), leave_out(data, mixed.search)
+    together, apart = leave_out_mixed(data), leave_out(data, lambda kept: mixed.fit(kept).line)
     assert together.coefficients == pytest.approx(apart.coefficients, abs=1e-5)
     assert together.log_errors == pytest.approx(apart.log_errors, abs=1e-4)
 
@@ -100,7 +99,7 @@ def test_statsmodels_alone_reaches_the_same_optimum_and_aic(tasks):
 
 
 def test_a_task_outside_the_fit_gets_the_mean_of_the_others():
-    line = mixed.search(sample(family_sd=0, residual_sd=0, tasks=2))
+    line = mixed.fit(sample(family_sd=0, residual_sd=0, tasks=2)).line
     unseen = Sample(np.zeros(3), np.full((3, 1), 10.0), np.zeros(3, int), np.array([0, 1, 7]))
     assert line.predict(unseen) == pytest.approx([-12, -11, -11.5])
 
@@ -146,11 +145,3 @@ def test_data_that_cannot_support_a_fit(data, status):
     with pytest.raises(NoFit) as fault:
         mixed.fit(data)
     assert fault.value.status == status
-
-
-def test_a_fit_that_does_not_converge_gives_no_numbers(monkeypatch):
-    stop = property(lambda self: False, lambda self, value: None)
-    monkeypatch.setattr(MixedLMResults, "converged", stop, raising=False)
-    with pytest.raises(NoFit, match="did not converge") as fault:
-        mixed.fit(sample())
-    assert fault.value.status == "failed"

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from opjoule import OpjouleError, analyze
 from opjoule.cli import main
 from opjoule.common.files import read_json
 from tests.analysis.campaigns import write_campaign
@@ -12,6 +13,7 @@ KRAI = ROOT / "examples/krai/singlestream.csv"
 OWN_FILES = corpus()[:3].assign(role="user")
 
 
+@pytest.mark.slow
 def test_a_real_table_gives_a_report_without_the_studys_libraries(opjoule, tmp_path):
     header, *rows = KRAI.read_text().splitlines()
     rows = [row for row in rows if row.startswith("rpi4-tflite") and ",fp32," in row]
@@ -27,7 +29,7 @@ def test_a_real_table_gives_a_report_without_the_studys_libraries(opjoule, tmp_p
     assert "line 51 (odd): energy_mj is negative (-3)" in done.stderr
     imported = set(re.findall(r"\| +(\w+)", done.stderr))
     assert "pandas" in imported
-    assert not imported & {"tensorflow", "keras", "dvc", "mlflow"}
+    assert not imported & {"tensorflow", "keras", "dvc", "mlflow", "statsmodels"}
     (condition,) = read_json(tmp_path / "out/analysis.json")["conditions"]
     assert (condition["outcome"], condition["n_models"], condition["primary"]) == (
         "energy_j",
@@ -40,6 +42,23 @@ def test_a_real_table_gives_a_report_without_the_studys_libraries(opjoule, tmp_p
     assert figure.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.slow
+def test_the_command_and_the_function_give_the_same(tmp_path, capsys):
+    campaign = write_campaign(tmp_path / "a", OWN_FILES, rig="模型").folder
+    assert main(["analyze", str(campaign), "--out", str(tmp_path / "out")]) == 0
+    written, result = read_json(tmp_path / "out/analysis.json"), analyze(campaign)
+    assert capsys.readouterr().out.startswith(result.text) and result.report is None
+    del written["files"]
+    assert {key: getattr(result, key) for key in written} == written
+
+
+@pytest.mark.parametrize("sources", [None, 3, b"table.csv", [], [None]])
+def test_the_function_refuses_what_is_no_path(sources):
+    with pytest.raises(OpjouleError):
+        analyze(sources)
+
+
+@pytest.mark.slow
 def test_a_simulated_report_goes_straight_in_only_when_it_is_alone(tmp_path, capsys):
     write_campaign(tmp_path / "all/real", OWN_FILES)
     write_campaign(tmp_path / "all/sim", OWN_FILES, rig="sim-pi4", simulated=True)

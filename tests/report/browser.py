@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 
-WIDTHS = (1280, 360)
+WIDTHS = (1280, 1030, 390)
 HEIGHT = 800
 # Frames, since a headless window cannot be as narrow as a phone.
 _INSPECT = """
@@ -40,11 +40,14 @@ function sortedMacs(page) {
 function inspect(frame) {
   const page = frame.contentDocument, all = selector => [...page.querySelectorAll(selector)];
   const inView = each => each.getBoundingClientRect().bottom <= frame.clientHeight;
-  const firstScreen = all("main p").filter(inView).map(each => each.innerText).join(" ");
+  const firstScreen = all("main :is(p, li)").filter(inView).map(each => each.innerText).join(" ");
   const figuresInView = all("svg").filter(each => each.checkVisibility() && inView(each)).length;
   all("details").forEach(each => each.open = true);
   const faults = all("svg").flatMap(faultsOf), root = page.documentElement;
   if (root.scrollWidth > root.clientWidth) faults.push("the page scrolls sideways");
+  for (const table of all("table"))
+    if (table.getBoundingClientRect().right > table.parentNode.getBoundingClientRect().right + 1)
+      faults.push(`${table.closest("figure")?.querySelector("b").textContent} overflows`);
   for (const cell of all("th, td"))
     if (cell.scrollWidth > cell.clientWidth + 1) faults.push(`${cell.textContent}: cut off`);
   frame.contentWindow.scrollTo(0, root.scrollHeight);
@@ -54,6 +57,12 @@ function inspect(frame) {
     firstScreen,
     figuresInView,
     sortedMacs: sortedMacs(page),
+    // This frame, like MLflow's, has no address beside which a file could be found.
+    fileLinks: all("a:not([href^='#'])").length,
+    scrollsTo: all("nav a").slice(0, 3).map(link => {
+      link.click();
+      return Math.round(page.querySelector(link.hash).getBoundingClientRect().top);
+    }),
     scripts: all("script").length,
     fetched: frame.contentWindow.performance.getEntriesByType("resource").length,
     elements: [...new Set(all("*").map(each => each.localName))],

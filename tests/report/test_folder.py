@@ -1,16 +1,13 @@
-import json
-
 import pytest
 
 from opjoule.cli import main
 from opjoule.common.errors import OpjouleError
-from opjoule.report.folder import refuse_clashes, remove_report, replace_report
+from opjoule.report.folder import refuse_clashes, remove_report, save_report
 
 
-def report_files(*names):
-    listing = {"format_version": 1, "conditions": [], "files": ["report.html", *names]}
-    files = dict.fromkeys(["report.html", "metrics.json", *names], b"ours")
-    return files | {"analysis.json": json.dumps(listing).encode()}
+def save(out, name, inputs=()):
+    files = dict.fromkeys(["report.html", name], b"ours")
+    save_report(out, files, {"format_version": 1, "conditions": []}, {}, inputs)
 
 
 def contents(folder):
@@ -39,22 +36,22 @@ def test_a_file_of_the_users_stops_the_report_and_nothing_changes(tmp_path, name
     write(tmp_path / name, '{"files": ["report.html"]}')
     before = contents(tmp_path)
     with pytest.raises(OpjouleError, match=f"{name}, which no earlier report"):
-        replace_report(tmp_path, report_files("tables/fits.csv"))
+        save(tmp_path, "tables/fits.csv")
     assert contents(tmp_path) == before
 
 
 def test_a_report_goes_beside_other_files_and_over_an_earlier_report(tmp_path):
     mine = write(tmp_path / "tables/mine.csv")
-    replace_report(tmp_path, report_files("tables/old.csv"), [mine])
-    replace_report(tmp_path, report_files("tables/new.csv"), [mine])
+    save(tmp_path, "tables/old.csv", [mine])
+    save(tmp_path, "tables/new.csv", [mine])
     assert sorted(path.name for path in tmp_path.glob("tables/*")) == ["mine.csv", "new.csv"]
     with pytest.raises(OpjouleError, match=r"mine\.csv"):
-        replace_report(tmp_path, report_files("tables/mine.csv"))
+        save(tmp_path, "tables/mine.csv")
 
 
 def test_an_input_from_the_earlier_report_is_kept_under_any_name(tmp_path):
     out = tmp_path / "out"
-    replace_report(out, report_files("tables/models.csv"))
+    save(out, "tables/models.csv")
     (link := tmp_path / "link.csv").symlink_to(out / "tables/models.csv")
     with pytest.raises(OpjouleError, match="its own input"):
         refuse_clashes(out, [link])

@@ -1,5 +1,5 @@
-from opjoule.report.latex import latex_table
 from opjoule.report.markup import MISSING, Cell, Column, grid
+from opjoule.report.tables import latex_table
 
 
 def column(heading, *texts, numeric=False):

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import opjoule
 from opjoule import __version__
+from opjoule.analysis.findings import StudyTables
 from opjoule.common.files import read_json
-from opjoule.common.tables import read_own_table, write_table
+from opjoule.common.tables import read_own_table
 from opjoule.graph.profile import profile_file
 from opjoule.records.campaign import open_campaign
 from opjoule.report.publish import publish
@@ -16,6 +18,10 @@ from tests.analysis.campaigns import write_campaign, write_freeze
 from tests.analysis.corpus import corpus
 from tests.graph.tiny import tiny_model
 from tests.report.browser import inspect_page
+
+pytestmark = pytest.mark.slow
+
+pytestmark = pytest.mark.slow
 
 HOSTILE = '=<img src=x onerror="document.body.remove()">$x^$'
 ONE_FAMILY = corpus().query("family == 'std_conv'")
@@ -56,12 +62,12 @@ def report(tmp_path_factory):
         ),
     ]
     checks = {"invocations": 120, "failures": 0, "nonfinite": 0, "saturated": 0}
-    write_table(models[["model", "precision"]].assign(**checks), folder / "validation.csv")
+    validation = models[["model", "precision"]].assign(**checks)
     scores = {"stage": "int8", "metric": "accuracy", "value": 0.9, "primary": True, "floor": 0.5}
-    quality = models[["model", "family", "task"]].assign(**scores, standin=True, waiver=None)
-    write_table(quality, folder / "quality.csv")
+    quality = models[["model", "family", "task"]].assign(**scores, waiver=None, low=0.85, high=0.93)
+    quality["standin"] = quality["task"] != "speech_commands"
     freeze = write_freeze(folder / "freeze", models)
-    publish(campaigns, folder / "out", freeze=freeze, study_tables=folder)
+    publish(campaigns, folder / "out", freeze=freeze, study=StudyTables(validation, quality))
     return folder / "out"
 
 
@@ -96,6 +102,12 @@ def test_the_papers_numbers_stand_beside_ours(report):
         "Activation bytes against proxy, Spearman": "0.794",
     }
     assert "'" not in (report / "tables/paper.csv").read_text()  # a spreadsheet gets numbers
+
+
+def test_an_accuracy_has_its_interval_and_is_set_against_cost_only_on_real_data(report):
+    models = read_own_table(report / "tables/models.csv").dropna(subset="accuracy_low")
+    assert set(models["task"]) == {"speech_commands"}
+    assert "0.9000 0.8500 to 0.9300" in prose(report) and "accuracy&#39;s 95%" in prose(report)
 
 
 def test_every_simulated_figure_table_and_metric_is_marked(report):
@@ -177,6 +189,8 @@ def test_in_a_browser_nothing_overlaps_and_names_stay_text(report, part, tmp_pat
         assert "MACs predict" in view["firstScreen"] and "does better" in view["firstScreen"]
         macs = sorted(corpus()["macs"])
         assert view["sortedMacs"] == [macs, macs[::-1]]
+        assert view["fileLinks"] == 0 and "tables/fits.csv" in view["text"]
+        assert len(view["scrollsTo"]) == 3 and all(0 <= top < 100 for top in view["scrollsTo"])
 
 
 def test_one_family_is_reported_as_such_in_the_same_bytes_from_any_folder(tmp_path):
@@ -200,7 +214,7 @@ def test_a_new_report_removes_the_old_ones_files_and_no_others(report, tmp_path)
     assert_complete(out)
     assert [path.name for path in out.glob("figures/*")] == ["mine.svg"]
     assert not (out / "simulated").exists()
-    assert prose(out).count("Not answered: there are no usable measurements") == 6
+    assert prose(out).count("Not answered: it needs usable measurements") == 7
     assert read_json(out / "metrics.json") == {"conditions": 0, "trials": 0}
 
 
@@ -223,7 +237,7 @@ def test_a_lost_trace_costs_only_its_figure(tmp_path, caplog):
     assert "Energy was measured on host." in prose(tmp_path / "out")
 
 
-def test_the_per_operator_predictor_joins_the_comparison(tmp_path):
+def test_calibration_graphs_enter_only_the_comparison_that_names_them(tmp_path):
     rows, operators = [], []
     for width in range(4, 24, 2):
         profile = profile_file(tiny_model(tmp_path / "model.tflite", width))
@@ -236,9 +250,16 @@ def test_the_per_operator_predictor_joins_the_comparison(tmp_path):
             | profile.predictors()
         )
         operators += [named | row for row in profile.operator_rows()]
-    campaign = write_campaign(tmp_path / "a", pd.DataFrame(rows), operators=pd.DataFrame(operators))
-    publish([campaign], tmp_path / "out")
+    models, how = pd.DataFrame(rows), {"operators": pd.DataFrame(operators), "noise": 0}
+    publish([write_campaign(tmp_path / "a", models, **how)], tmp_path / "out")
     (condition,) = read_json(tmp_path / "out/analysis.json")["conditions"]
+    write_campaign(tmp_path / "b", models.query("role == 'user'"), **how)
+    (without,) = opjoule.analyze(tmp_path / "b").conditions
+    assert condition["held_out"] == without["held_out"] and not without["with_calibration"]
+    gain = condition["with_calibration"]
+    assert gain["n_calibration_graphs"] == 2
+    assert gain["macs_error"] != condition["held_out"]["macs"]["error"]
+    assert "They took 10 of 50 trials" in prose(tmp_path / "out")
     costs = condition["held_out"]["per_operator"]
     assert (costs["n_models"], list(costs["by_family"])) == (8, ["f2", "f4", "f6", "f8"])
     assert costs["error"] < 0.1

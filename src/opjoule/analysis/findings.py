@@ -1,8 +1,10 @@
 """The whole analysis: every question is asked here, before anything is worded or drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from copy import copy
 from dataclasses import dataclass
 from statistics import median
+from typing import Self
 
 import pandas as pd
 
@@ -54,20 +56,15 @@ class Findings:
         featured: Sequence[str] = (),
         warnings: Sequence[str] = (),
     ) -> None:
-        self.evidence, self.strata, self.quality = evidence, strata, study.quality
+        self.evidence, self.quality = evidence, study.quality
         self.featured, self.warnings = featured, [*evidence.warnings, *warnings]
         self.notes = [*evidence.notes, *warnings]
-        self._lead_outcomes = {each.rig: each.outcome for each in reversed(strata)}
-        self.has_energy = any(each.outcome != LATENCY for each in strata)
-        self.leading = [each for each in strata if self.leads(each.rig, each.outcome)]
-        self.answering = [each for each in self.leading if self.counts(each.outcome)]
-        self.scored = [each for each in self.answering if "macs" in each.lead.held_out]
+        self._rest_on(strata)
         confidence = evidence.settings.confidence
         clear = [each for each in strata if not each.in_noise]
         clear_leads = [each for each in self.leading if not each.in_noise]
 
         # The questions. Those that concern one stratum at a time are asked in strata.py.
-        self.misses = _misses(self.scored) if self.scored else None
         self.platforms = q2_platforms.compare_platforms(clear, confidence, featured)
         self.pairs = q4_pairs.pair_ratios(evidence, strata)
         self.near_pairs = [] if self.pairs else q4_pairs.near_pairs(clear_leads, evidence.settings)
@@ -78,6 +75,26 @@ class Findings:
         self.health = health.check_health(evidence)
         self.replicates = health.compare_replicates(evidence)
         self.undeployed = health.undeployed(evidence.sources)
+
+    def _rest_on(self, strata: list[Stratum]) -> None:
+        """Choose the strata that the verdicts rest on."""
+        self.strata = strata
+        self._lead_outcomes = {each.rig: each.outcome for each in reversed(strata)}
+        self.has_energy = any(each.outcome != LATENCY for each in strata)
+        self.leading = [each for each in strata if self.leads(each.rig, each.outcome)]
+        self.answering = [each for each in self.leading if self.counts(each.outcome)]
+        self.scored = [each for each in self.answering if "macs" in each.lead.held_out]
+        self.misses = misses_of(self.scored) if self.scored else None
+
+    def on(self, rigs: Collection[str]) -> Self:
+        """The same findings about some rigs alone, for verdicts of their own."""
+        part = copy(self)
+        for name, found in vars(self).items():
+            if isinstance(found, list) and found and hasattr(found[0], "rig"):
+                setattr(part, name, [each for each in found if each.rig in rigs])
+        part.platforms = [p for p in self.platforms if p.first in rigs and p.second in rigs]
+        part._rest_on(part.strata)
+        return part
 
     def features(self, rig: str) -> bool:
         return not self.featured or rig in self.featured
@@ -122,7 +139,7 @@ def typical_error(strata: Sequence[Stratum], predictor: str) -> float:
     return median(each.lead.held_out[predictor].error for each in strata)
 
 
-def _misses(strata: list[Stratum]) -> Misses:
+def misses_of(strata: list[Stratum]) -> Misses:
     errors = [each.lead.held_out["macs"].error for each in strata]
     rivals = {
         name: typical_error(strata, name)

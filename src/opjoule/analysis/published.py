@@ -4,28 +4,27 @@ Both go through the same analysis as a campaign of our own. MLPerf Tiny's rigs h
 most, so they are only described.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from opjoule.analysis.evidence import UNIT, Evidence
-from opjoule.analysis.findings import Findings, Misses
+from opjoule.analysis.findings import LATENCY, Findings, Misses, having, misses_of
+from opjoule.analysis.questions.q1_macs import Tracking, track
+from opjoule.analysis.scope import Scope
 from opjoule.analysis.statistics import median_error
-from opjoule.analysis.strata import fit_strata
+from opjoule.analysis.strata import Stratum, fit_strata
 from opjoule.published import tables
-from opjoule.published.credit import BOARD_NAMES, TINY_BOUNDARY, WALL_BOUNDARY
+from opjoule.published.credit import BOARD_NAMES, TINY_BOUNDARY, UNVERIFIED, WALL_BOUNDARY
 
-OUTCOME = "gross_energy_j"
-UNVERIFIED = "Result not verified by MLCommons Association."
+ENERGY = "gross_energy_j"
+DEPTHWISE, STANDARD = "ds-cnn", "resnet-8"
+_MODELS_FOR_SLOPE = 3
 # The rest of opjoule's predictors nearly repeat one of these.
 _PREDICTORS = (
-    "macs",
-    "flops",
-    "parameters",
-    "activation_bytes",
-    "byte_access_proxy",
-    "peak_live_bytes",
+    *("macs", "flops", "parameters", "activation_bytes", "byte_access_proxy", "peak_live_bytes"),
+    "kernel_cycles",
 )
 _SHORT_RUNTIMES = {
     "tflite-ruy": "TFLite ruy",
@@ -34,12 +33,32 @@ _SHORT_RUNTIMES = {
     "armnn-opencl": "ArmNN GPU",
 }
 
-DEPTHWISE, STANDARD = "ds-cnn", "resnet-8"
-_MODELS_FOR_SLOPE = 3
+
+@dataclass(frozen=True)
+class Headline:
+    """How far MACs miss one outcome on one kind of hardware. A study's report quotes these."""
+
+    hardware: str
+    microcontroller: bool
+    outcome: str
+    measured_by: list[str]
+    misses: Misses
+
+
+@dataclass(frozen=True)
+class RigFit:
+    """The fit of one INT8 outcome to MACs, which sets the two kinds of board side by side."""
+
+    rig: str
+    microcontroller: bool
+    outcome: str
+    fit: Tracking
 
 
 @dataclass(frozen=True)
 class TinyRig:
+    """One submission to MLPerf Tiny."""
+
     rig: str
     system: str
     measured_by: str
@@ -57,7 +76,7 @@ class TinyRig:
 @dataclass(frozen=True)
 class TinyRigs:
     boundary: str
-    macs: dict[str, int]  # by model, fewest first
+    macs: dict[str, int]  # of each model's file, fewest first
     repeats: list[str]  # submissions that only give an earlier round's figures again
     rigs: list[TinyRig]
     # Medians over the rigs with no accelerator.
@@ -69,11 +88,116 @@ class TinyRigs:
     median_depthwise_ratio: float
 
 
+@dataclass(frozen=True)
+class PublishedFindings:
+    whole: Findings  # of every rig, the Pi 4 first
+    # The Linux boards, the microcontrollers with energy, and those with latency alone.
+    parts: list[Findings]
+    rigs: pd.DataFrame  # what each rig is, and who measured it
+    headlines: list[Headline]
+    like_with_like: list[RigFit]
+    tiny: TinyRigs
+
+
+def analyse_published() -> PublishedFindings:
+    rigs, results = _rigs_and_results()
+    evidence, order = _evidence(rigs, results), rigs["rig"].tolist()
+    chips = rigs["rig"][rigs["microcontroller"]].tolist()
+    timed = replace(evidence, trials=evidence.trials[evidence.trials["rig"].isin(chips)])
+    strata = fit_strata(evidence, [ENERGY]) + fit_strata(timed, [LATENCY])
+    strata.sort(key=lambda each: order.index(each.rig))
+    whole = Findings(evidence, strata, featured=[order[0], *chips])
+    whole.platforms.sort(key=lambda each: order.index(each.second))
+    linux, metered = {*order} - {*chips}, {each.rig for each in strata if each.outcome == ENERGY}
+    parts = [whole.on(own) for own in (linux, metered - linux, {*chips} - metered)]
+    headlines = [_headline("Linux boards", parts[0].scored, rigs)]
+    for chip in chips:
+        int8 = [each for each in whole.leading if (each.rig, each.precision) == (chip, "int8")]
+        headlines.append(_headline(evidence.rig_names[chip], int8, rigs))
+    fits = _like_with_like(whole, chips)
+    return PublishedFindings(whole, parts, rigs, headlines, fits, _describe_tiny())
+
+
+def _rigs_and_results() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The newest Linux rig of each board, runtime and submitter, and then the microcontrollers."""
+    linux = tables.board_rigs().query("chosen").drop(columns="chosen")
+    linux = linux.assign(
+        credit=linux["credit"] + f" {UNVERIFIED}",
+        boundary=WALL_BOUNDARY,
+        name=[
+            f"{BOARD_NAMES[rig.board]} ({_SHORT_RUNTIMES[rig.runtime]}, {rig.measured_by})"
+            for rig in linux.itertuples()
+        ],
+        microcontroller=False,
+    )
+    chips = tables.micro_rigs().query("studied")
+    chips = chips[["rig", "board", "name", "runtime", "measured_by", "credit"]].assign(
+        boundary=chips["boundary"].fillna("latency alone, with no energy"),
+        clock=(chips["clock_hz"] / 1e6).map("{:g} MHz".format),
+        microcontroller=True,
+    )
+    rigs = pd.concat([linux, chips], ignore_index=True)
+    results = pd.concat(
+        [
+            tables.board_results().assign(task="ImageNet"),
+            tables.micro_results().dropna(subset="family").assign(task="any"),
+        ],
+        ignore_index=True,
+    )
+    results = results[results["rig"].isin(rigs["rig"])]
+    repeat = (results["repeat_gross_energy_j"] / results[ENERGY] - 1).abs()
+    rigs["results"] = rigs["rig"].map(results["rig"].value_counts())
+    rigs["repeat_difference"] = rigs["rig"].map(repeat.groupby(results["rig"]).median())
+    return rigs, results
+
+
+def _evidence(rigs: pd.DataFrame, results: pd.DataFrame) -> Evidence:
+    models = results[[*UNIT, "family", "task", *_PREDICTORS]].assign(
+        architecture=results["family"], role="user", accuracy=results["top1_accuracy"]
+    )
+    trials = results[[*UNIT, ENERGY, LATENCY]].assign(energy_j=np.nan, below_detection=False)
+    chips, linux = rigs[rigs["microcontroller"]], rigs[~rigs["microcontroller"]]
+    submitters = " and ".join(linux["measured_by"].unique())
+    boards = tables.operators()
+    boards = boards[boards["model"].isin(results["model"][results["rig"].isin(linux["rig"])])]
+    return Evidence(
+        models=models,
+        trials=trials,
+        predictors=_PREDICTORS,
+        operators=pd.concat([boards, tables.micro_operators()], join="inner", ignore_index=True),
+        credit=f"{' '.join(chips['credit'].unique())} Measured by {submitters} for MLPerf "
+        f"Inference (Apache-2.0). {UNVERIFIED}",
+        rig_credits=dict(zip(rigs["rig"], rigs["credit"], strict=True)),
+        rig_names=dict(zip(rigs["rig"], rigs["name"], strict=True)),
+    )
+
+
+def _headline(hardware: str, strata: list[Stratum], rigs: pd.DataFrame) -> Headline:
+    own = rigs[rigs["rig"].isin([each.rig for each in strata])]
+    people, chip = list(own["measured_by"].unique()), bool(own["microcontroller"].all())
+    return Headline(hardware, chip, strata[0].outcome, people, misses_of(strata))
+
+
+def _like_with_like(whole: Findings, chips: list[str]) -> list[RigFit]:
+    """Each rig's INT8 fits. The Linux boards' latency is fitted for this comparison alone."""
+    fits = []
+    for each in (each for each in whole.strata if each.precision == "int8"):
+        fits.append(RigFit(each.rig, each.rig in chips, each.outcome, each.lead.macs))
+        if each.rig not in chips and having([each], LATENCY):
+            timed = Scope(each.rows.assign(log_value=np.log(each.rows[LATENCY])))
+            fit = track(timed, "macs", whole.evidence.settings.confidence)
+            fits.append(RigFit(each.rig, False, LATENCY, fit))
+    return fits
+
+
 def _describe_tiny() -> TinyRigs:
-    listed, results = tables.tiny_rigs(), tables.tiny_results().sort_values("macs", kind="stable")
-    macs = dict(zip(results["model"], results["macs"].tolist(), strict=True))
+    listed, results = (
+        tables.tiny_rigs(),
+        tables.tiny_results().sort_values("file_macs", kind="stable"),
+    )
+    macs = dict(zip(results["model"], results["file_macs"].tolist(), strict=True))
     rigs = [
-        _describe(rig, results[results["rig"] == rig["rig"]], len(macs))
+        _tiny_rig(rig, results[results["rig"] == rig["rig"]], len(macs))
         for _, rig in listed[~listed["repeat"]].iterrows()
     ]
     plain = pd.DataFrame([rig for rig in rigs if not rig.accelerator])
@@ -91,7 +215,7 @@ def _describe_tiny() -> TinyRigs:
     )
 
 
-def _describe(rig: pd.Series, results: pd.DataFrame, all_models: int) -> TinyRig:
+def _tiny_rig(rig: pd.Series, results: pd.DataFrame, all_models: int) -> TinyRig:
     macs, energy_j = (results.set_index("model")[key] for key in ("macs", "gross_energy_j"))
     per_mac_j = energy_j / macs
     slope = error = ratio = None
@@ -109,72 +233,4 @@ def _describe(rig: pd.Series, results: pd.DataFrame, all_models: int) -> TinyRig
         slope=slope,
         macs_error=error,
         depthwise_ratio=ratio,
-    )
-
-
-@dataclass(frozen=True)
-class Headline:
-    """How far MACs miss one outcome on one kind of hardware. A study's report quotes these."""
-
-    hardware: str
-    microcontroller: bool
-    outcome: str
-    measured_by: list[str]
-    misses: Misses
-
-
-@dataclass(frozen=True)
-class PublishedFindings:
-    whole: Findings  # of every rig, the Pi 4 first
-    linux: Findings
-    rigs: pd.DataFrame  # what each of those is, and who measured it
-    tiny: TinyRigs
-    headlines: list[Headline]
-
-
-def analyse_published() -> PublishedFindings:
-    rigs = tables.board_rigs()
-    rigs = rigs[rigs["chosen"]].drop(columns="chosen")
-    rigs["credit"] += f" {UNVERIFIED}"
-    results = tables.board_results()
-    results = results[results["rig"].isin(rigs["rig"])]
-    evidence, order = _evidence(rigs, results), rigs["rig"].tolist()
-    strata = sorted(fit_strata(evidence, [OUTCOME]), key=lambda each: order.index(each.rig))
-    whole = Findings(evidence, strata, featured=order[:1])
-    whole.platforms.sort(key=lambda each: order.index(each.second))
-    repeat = (results["repeat_gross_energy_j"] / results[OUTCOME] - 1).abs()
-    described = rigs.assign(
-        boundary=WALL_BOUNDARY,
-        results=rigs["rig"].map(results["rig"].value_counts()),
-        repeat_difference=rigs["rig"].map(repeat.groupby(results["rig"]).median()),
-    )
-    assert whole.misses
-    heads = [
-        Headline("Linux boards", False, OUTCOME, list(rigs["measured_by"].unique()), whole.misses)
-    ]
-    return PublishedFindings(whole, whole, described, _describe_tiny(), heads)
-
-
-def _evidence(rigs: pd.DataFrame, results: pd.DataFrame) -> Evidence:
-    models = results[[*UNIT, "family", *_PREDICTORS]].assign(
-        architecture=results["family"],
-        task="ImageNet",
-        role="user",
-        accuracy=results["top1_accuracy"],
-    )
-    trials = results[[*UNIT, OUTCOME, "latency_s"]].assign(
-        energy_j=float("nan"), below_detection=False
-    )
-    submitters = " and ".join(dict.fromkeys(rigs["measured_by"]))
-    return Evidence(
-        models=models,
-        trials=trials,
-        predictors=_PREDICTORS,
-        operators=tables.operators(),
-        credit=f"Measured by {submitters} for MLPerf Inference (Apache-2.0). {UNVERIFIED}",
-        rig_credits=dict(zip(rigs["rig"], rigs["credit"], strict=True)),
-        rig_names={
-            rig.rig: f"{BOARD_NAMES[rig.board]} ({_SHORT_RUNTIMES[rig.runtime]}, {rig.measured_by})"
-            for rig in rigs.itertuples()
-        },
     )

@@ -253,8 +253,9 @@ def call_out(axes: Axes, points: dict[str, tuple[float, float]], above: bool) ->
 
 def drawn_strata(findings: Findings) -> list[Stratum]:
     """The strata that get panels of their own, those of the leading outcomes first."""
-    featured = [each for each in findings.strata if findings.features(each.rig)]
-    return sorted(featured, key=lambda each: each not in findings.leading)[:MAX_PANELS]
+    if findings.featured:
+        return [each for each in findings.leading if each.rig in findings.featured]
+    return sorted(findings.strata, key=lambda each: each not in findings.leading)[:MAX_PANELS]
 
 
 def model_names(rows: pd.DataFrame, outcome: str) -> pd.Series:

@@ -1,23 +1,439 @@
-"""The report on what others measured: a study's report, with each answer for each kind of board."""
+"""The report on what others measured: a study's report, with an answer for each kind of board."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from statistics import median
 
-from opjoule.analysis.published import PublishedFindings
-from opjoule.published.credit import MLCOMMONS_NOTICE
-from opjoule.report.account import account_of, analysis_json, metrics_json
-from opjoule.report.folder import save_report
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from opjoule.analysis.findings import LATENCY, Findings
+from opjoule.analysis.published import (
+    DEPTHWISE,
+    ENERGY,
+    STANDARD,
+    PublishedFindings,
+    RigFit,
+    TinyRigs,
+)
+from opjoule.published.credit import BOARD_NAMES, MLCOMMONS_NOTICE, UNVERIFIED, WALL_BOUNDARY
+from opjoule.report.account import Account, analysis_json, answer_of, metrics_json
+from opjoule.report.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    VERMILION,
+    Canvas,
+    label_rows,
+    legend,
+    log_axis,
+    plain,
+)
+from opjoule.report.folder import PAGE, refuse_clashes, save_report
+from opjoule.report.opening import Opening, cautions, summarise_published
 from opjoule.report.page import report_files
-from opjoule.report.section import jsonable
+from opjoule.report.section import (
+    MODELS,
+    Answer,
+    Block,
+    Bullets,
+    Figure,
+    Fold,
+    Section,
+    Table,
+    frame,
+    jsonable,
+)
+from opjoule.report.sections import SECTIONS
+from opjoule.report.words import (
+    capital,
+    clearly_below,
+    count,
+    extent,
+    listing,
+    number,
+    percent,
+    quantity,
+    rig_name,
+    times,
+)
+
+_KINDS = {False: ("Linux boards", BLUE), True: ("microcontrollers", VERMILION)}
+_TINY_KINDS = {False: ("no accelerator", "o", BLUE), True: ("accelerator", "^", ORANGE)}
+_OUTCOMES = {ENERGY: "energy", LATENCY: "latency"}
 
 
 def write_published_report(published: PublishedFindings, out: Path) -> None:
-    account = account_of(published.whole)
+    refuse_clashes(out)
+    account, tiny = _account(published), published.tiny
+    link = f"../{PAGE}", "The study's report"
+    files = report_files(account, subtitle=" The published evidence", other_report=link)
     more = {
         "notice": MLCOMMONS_NOTICE,
-        "rigs": published.rigs.to_dict("records"),
-        "microcontrollers": published.tiny,
         "headlines": published.headlines,
+        "like_with_like": published.like_with_like,
+        "rigs": published.rigs.to_dict("records"),
+        "microcontrollers": tiny,
+    }
+    medians = {
+        f"microcontrollers.int8.{ENERGY}.slope": tiny.median_slope,
+        f"microcontrollers.int8.{ENERGY}.macs_error": tiny.median_macs_error,
+        f"microcontrollers.int8.{ENERGY}.depthwise_ratio": tiny.median_depthwise_ratio,
     }
     save_report(
-        out, report_files(account), analysis_json(account) | jsonable(more), metrics_json(account)
+        out,
+        files,
+        analysis_json(account) | jsonable(more),
+        metrics_json(account) | jsonable(medians),
     )
+
+
+def _account(published: PublishedFindings) -> Account:
+    whole = published.whole
+    additions: dict[str, Callable[[PublishedFindings, Canvas], list[Block]]] = {
+        "platforms": _platform_blocks,
+        "data": _rig_blocks,
+        "methods": _method_blocks,
+        "limits": _limit_blocks,
+    }
+
+    def extended(section: Section) -> Section:
+        def body(findings: Findings, canvas: Canvas) -> list[Block]:
+            return [*additions[section.anchor](published, canvas), *section.body(findings, canvas)]
+
+        return replace(section, body=body) if section.anchor in additions else section
+
+    sections = [extended(each) for each in SECTIONS if each.applies(whole)]
+    answers = {
+        section.anchor: {
+            _about(part, published): answer
+            for part in published.parts
+            if (answer := answer_of(section, part)).verdict
+        }
+        for section in sections
+        if section.answer
+    }
+    kinds = {"Microcontrollers against Linux boards": _kinds_answer(published.like_with_like)}
+    answers["platforms"] = kinds | answers["platforms"]
+    answers["pairs"]["Energy on MLPerf Tiny's rigs"] = _tiny_pair_answer(published.tiny)
+    summary = summarise_published(published.headlines)
+    opening = Opening(
+        headline=summary.credit,
+        cautions=[*_cautions(published), *cautions(published.parts[0])],
+        notice=MLCOMMONS_NOTICE,
+        published=summary,
+        published_first=True,
+    )
+    return Account(whole, opening, sections, answers)
+
+
+def _about(part: Findings, published: PublishedFindings) -> str:
+    own = published.rigs[published.rigs["rig"].isin([each.rig for each in part.strata])]
+    hardware = listing(own["name"]) if own["microcontroller"].all() else "Linux boards"
+    return f"{'Energy' if part.has_energy else 'Latency'} on the {hardware}"
+
+
+def _cautions(published: PublishedFindings) -> list[str]:
+    linux = published.rigs[~published.rigs["microcontroller"]]
+    fewest = min(each.rows["macs"].min() for each in published.parts[0].strata)
+    sizes = listing(
+        f"{each.plain.n_models} models in {each.plain.n_families} families on the "
+        f"{rig_name(each.rig, part.evidence)}"
+        for part in published.parts[1:]
+        for each in part.leading
+        if each.precision == "int8"
+    )
+    return [
+        "A rig is one board running one inference runtime, such as TFLite or ArmNN. The "
+        f"{len(linux)} Linux rigs cover the {listing(linux['board'].map(BOARD_NAMES))}. Their "
+        f"figures are {WALL_BOUNDARY}. The ESP32s' are gross energy of the whole board. Neither is "
+        "the study's protocol, which takes off idle power and uses one thread.",
+        f"The Linux boards ran only ImageNet classifiers, of {fewest / 1e6:.1f} million MACs and "
+        "up. All but ResNet-50 are MobileNets or their close kin, EfficientNet-Lite.",
+        f"The microcontrollers' INT8 figures rest on {sizes}. Those families are model-labelled: a "
+        "language model grouped the networks by their design, and the labs did not. They differ "
+        "far more than the Linux boards' do.",
+        "INT8 stands for any 8-bit file. The MobileNets ran as uint8 on Linux and "
+        "EfficientNet-Lite as int8, so part of the gap between them may come from the format.",
+        "The cost model's method was developed on these Linux measurements, so it may miss by more "
+        "on another board. The kernel model counts a file's cycles by prices from an emulator, and "
+        "is then fitted like MACs. But the ESP32-S3's clock and caches were inferred from these "
+        "same measurements, and the cost of its cache misses partly fitted to them.",
+    ]
+
+
+def _errors(fits: Sequence[RigFit], outcome: str, microcontroller: bool) -> list[float]:
+    own = (
+        each for each in fits if (each.outcome, each.microcontroller) == (outcome, microcontroller)
+    )
+    return [each.fit.held_out_error for each in own if each.fit.held_out_error is not None]
+
+
+def _kinds_answer(fits: list[RigFit]) -> Answer:
+    """The paper's question, by the same fit to the same outcome at the same precision."""
+    worse, backing = {}, []
+    for outcome, name in _OUTCOMES.items():
+        linux, chips = (_errors(fits, outcome, kind) for kind in _KINDS)
+        worse[name] = "about as well on both"
+        if clearly_below(median(linux), median(chips)):
+            worse[name] = "worse on these microcontrollers than on the Linux boards"
+        elif clearly_below(median(chips), median(linux)):
+            worse[name] = "worse on the Linux boards than on these microcontrollers"
+        backing.append(
+            f"They miss {name} by {extent(chips, percent)} on "
+            f"{count(len(chips), 'microcontroller')}, and by {extent(linux, percent)} on "
+            f"{count(len(linux), 'Linux rig')}."
+        )
+    clauses = [
+        f"{how}, for {listing(name for name in worse if worse[name] == how)}"
+        for how in dict.fromkeys(worse.values())
+    ]
+    caveat = (
+        "The fit and the precision, INT8, are the same. But the two kinds share no model, so the "
+        "platform need not be the cause."
+    )
+    return Answer(f"MACs do {', and '.join(clauses)} (described, not tested).", [*backing, caveat])
+
+
+def _tiny_pair_answer(tiny: TinyRigs) -> Answer:
+    every = "all" if tiny.depthwise_dearer == tiny.depthwise_rigs else f"{tiny.depthwise_dearer} of"
+    ratios = [rig.depthwise_ratio for rig in tiny.rigs if rig.depthwise_ratio]
+    return Answer(
+        f"On {every} {count(tiny.depthwise_rigs, 'distinct rig')}, the depthwise DS-CNN costs more "
+        "per MAC than ResNet-8.",
+        [
+            f"The median is {times(tiny.median_depthwise_ratio)} (from {extent(ratios, times)}). "
+            "Those two are no matched pair, as ResNet-8 has "
+            f"{tiny.macs[STANDARD] / tiny.macs[DEPTHWISE]:.1f} times the MACs."
+        ],
+    )
+
+
+def _platform_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block]:
+    fits, tiny, names = published.like_with_like, published.tiny, published.whole.evidence.rig_names
+    credit = (
+        f"Measured by {listing(rig.measured_by for rig in tiny.rigs)} for MLPerf Tiny "
+        f"(Apache-2.0). {UNVERIFIED}"
+    )
+    rigs = pd.DataFrame(tiny.rigs)
+    _draw_kinds(canvas, fits, names)
+    _draw_slopes(canvas, [each for each in fits if each.outcome == ENERGY], names)
+    _draw_tiny_slopes(canvas, rigs.dropna(subset="slope"), credit)
+    _draw_energy_per_mac(canvas, rigs, tiny.macs, credit)
+    per_mac = pd.DataFrame(rigs.pop("energy_per_mac_j").tolist(), columns=list(tiny.macs))
+    rigs = rigs.assign(credit=rigs["credit"] + f" {UNVERIFIED}").join(
+        per_mac.add_suffix("_energy_per_mac_j")
+    )
+    like = Table(
+        "like_with_like",
+        frame(
+            {
+                "rig": each.rig,
+                "microcontroller": each.microcontroller,
+                "measure": _OUTCOMES[each.outcome],
+            }
+            | {
+                key: getattr(each.fit, key)
+                for key in ("n_models", "n_families", "held_out_error", "slope", "slope_ci")
+            }
+            for each in fits
+        ),
+        "Energy and latency against MACs on every rig, in INT8",
+        [
+            ("Rig", "rig", "rig"),
+            ("Outcome", "measure", "text"),
+            MODELS,
+            ("Families", "n_families", "count"),
+            ("Miss", "held_out_error", "percent"),
+            ("Slope", "slope", "number"),
+        ],
+    )
+    slopes = Table(
+        "microcontrollers",
+        rigs,
+        "Each MLPerf Tiny rig",
+        [
+            ("Rig", "rig", "text"),
+            ("Measured by", "measured_by", "text"),
+            ("Runtime", "runtime", "text"),
+            ("Accelerator", "accelerator", "flag"),
+            ("Slope", "slope", "number"),
+            ("Miss", "macs_error", "percent"),
+            ("DS-CNN over ResNet-8", "depthwise_ratio", "times"),
+        ],
+        "The miss is the median error of a model's energy per MAC as predicted from the others. "
+        f"The boundary is {tiny.boundary}. Each submitter chose its runtime, which is given where "
+        "our table records it.",
+        credit=credit,
+    )
+    by_model = Table(
+        "microcontrollers-per-mac",
+        rigs,
+        "Energy per MAC on each MLPerf Tiny rig",
+        [
+            ("Rig", "rig", "text"),
+            *((model, f"{model}_energy_per_mac_j", "joules") for model in tiny.macs),
+        ],
+        "MACs are those that ran. From round v1.1, ST's compiler left out a third of MobileNet's.",
+        file="microcontrollers",
+        credit=credit,
+    )
+    return [
+        Figure(
+            ["kinds"],
+            "Linux boards and microcontrollers",
+            "A point is one rig, in INT8. At a slope of 1, energy is proportional to MACs. Lines "
+            "are 95% intervals.",
+        ),
+        Fold("Each rig's miss and slope", [like]),
+        Fold(
+            "MLPerf Tiny's rigs, with four models at most",
+            [
+                f"With no accelerator, their median miss is {percent(tiny.median_macs_error)} and "
+                f"their median slope {number(tiny.median_slope)}. So few models allow only a "
+                "simpler fit with no interval, which cannot be set against those above.",
+                Figure(["slopes", "tiny"], "MLPerf Tiny's rigs"),
+                slopes,
+                by_model,
+            ],
+        ),
+    ]
+
+
+def _rig_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block]:
+    return [
+        Table(
+            "rigs",
+            published.rigs,
+            "The rigs",
+            [
+                ("Rig", "rig", "rig"),
+                ("Runtime version", "runtime_version", "text"),
+                ("Round", "round", "text"),
+                ("Processor", "processor", "text"),
+                ("Clock", "clock", "text"),
+                ("Meter", "meter", "text"),
+                ("Results", "results", "count"),
+                ("Repeat differs by", "repeat_difference", "percent"),
+            ],
+            "The last column is the median difference between a model's run and the one just "
+            "before it, in which the meter finds its range.",
+        )
+    ]
+
+
+def _method_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block]:
+    chips = published.rigs[published.rigs["microcontroller"]]
+    runtimes = "; ".join(f"the {rig.name} ran {rig.runtime}" for rig in chips.itertuples())
+    items = [
+        (
+            "Linux boards",
+            "For each board, runtime and submitter, this report takes the newest round of MLPerf "
+            "Inference that has over 80 results. The models' graphs were rebuilt from their "
+            "published architectures and counted by opjoule, so they are not the very files that "
+            "were measured. Each energy is that of a single run. Ruy and XNNPACK are the libraries "
+            "of kernels that TFLite ran with.",
+        ),
+        (
+            "Microcontrollers",
+            f"{capital(runtimes)}. The two ESP32s ran the same original files, and EdgeMark's own "
+            "graphs were rebuilt. A rig's models are compared whatever their task. The STM32L4R5 "
+            "has no energy, so its answers are about latency. An MLPerf Tiny submission that only "
+            "repeats an earlier round's figures counts once.",
+        ),
+    ]
+    return [Bullets(items, "The measurements")]
+
+
+def _limit_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block]:
+    items = [
+        "A Linux board's energy was derived as mean power × mean latency, or is the submitter's "
+        "own score.",
+        "A board's name does not fix its energy: question 2's statistics show how far rigs with "
+        "the same kind of board differ. `opjoule predict --scale-by` adjusts a prediction by one "
+        "measurement of your own.",
+    ]
+    return [Bullets(items)]
+
+
+def _draw_kinds(canvas: Canvas, fits: list[RigFit], names: dict[str, str]) -> None:
+    rows = [(outcome, kind) for outcome in _OUTCOMES for kind in _KINDS]
+    with canvas.panel("kinds", "Misses of MACs, in INT8", "misses", 1.9) as axes:
+        for place, row in enumerate(rows):
+            own = [each for each in fits if (each.outcome, each.microcontroller) == row]
+            errors = np.array([each.fit.held_out_error for each in own], float)
+            labels = [f"{names[each.rig]}: {percent(each.fit.held_out_error or 0)}" for each in own]
+            canvas.dots(
+                axes,
+                100 * errors,
+                [place] * len(own),
+                labels,
+                color=_KINDS[row[1]][1],
+                markersize=4,
+                alpha=0.7,
+            )
+        label_rows(axes, [f"{_KINDS[kind][0]},\n{_OUTCOMES[outcome]}" for outcome, kind in rows])
+        log_axis(axes, "x", "Left-out error (%)", ticks=5)
+
+
+def _draw_slopes(canvas: Canvas, fits: list[RigFit], names: dict[str, str]) -> None:
+    title = "Slope of gross energy on MACs, in INT8"
+    with canvas.panel("kinds", title, "slopes", 0.6 + 0.19 * len(fits)) as axes:
+        for row, each in enumerate(fits):
+            slope, colour = each.fit.slope or np.nan, _KINDS[each.microcontroller][1]
+            if each.fit.slope_ci:
+                axes.plot(each.fit.slope_ci, [row, row], color=INK, linewidth=0.7)
+            label = f"{names[each.rig]}: {number(slope)}"
+            canvas.dots(axes, [slope], [row], [label], color=colour, markersize=4)
+        label_rows(axes, [plain(names[each.rig], 42) for each in fits])
+        _slope_axis(axes)
+
+
+def _draw_tiny_slopes(canvas: Canvas, rigs: pd.DataFrame, credit: str) -> None:
+    rigs = rigs.sort_values("slope", ignore_index=True)
+    title = "Slope of gross energy on MACs: MLPerf Tiny"
+    with canvas.panel("slopes", title, "tiny", 0.5 + 0.125 * len(rigs), credit=credit) as axes:
+        entries = []
+        for accelerator, own in rigs.groupby("accelerator"):
+            label, marker, colour = _TINY_KINDS[accelerator]
+            names = [f"{r.rig} ({r.measured_by}): {number(r.slope)}" for r in own.itertuples()]
+            entries.append(canvas.dots(axes, own["slope"], own.index, names, marker=marker))
+            entries[-1].set(color=colour, markersize=4, label=label)
+        label_rows(axes, [plain(rig, 40) for rig in rigs["rig"]])
+        _slope_axis(axes)
+        legend(axes, entries)
+
+
+def _slope_axis(axes: Axes) -> None:
+    """Mark the slopes of no dependence on MACs and of a proportional one."""
+    for slope in (0, 1):
+        axes.axvline(slope, color=GREY, linewidth=0.6)
+    axes.set(xlabel="Slope (in logs)")
+    axes.locator_params(axis="x", nbins=3)
+
+
+def _draw_energy_per_mac(
+    canvas: Canvas, rigs: pd.DataFrame, macs: dict[str, int], credit: str
+) -> None:
+    title = "Gross energy per MAC on microcontrollers; a line joins one rig's models"
+    with canvas.panel("tiny", title, "per-mac", 3.0, credit=credit) as axes:
+        entries = {}
+        for rig in rigs.itertuples():
+            label, marker, colour = _TINY_KINDS[rig.accelerator]
+            own = rig.energy_per_mac_j
+            places = [list(macs).index(model) for model in own], 1e12 * np.array([*own.values()])
+            names = [
+                f"{rig.rig} ({rig.measured_by}), {model}: {quantity(value, 'energy_j')} per MAC"
+                for model, value in own.items()
+            ]
+            axes.plot(*places, color=colour, linewidth=0.4, alpha=0.6)
+            entries[label] = canvas.dots(axes, *places, names, marker=marker)
+            entries[label].set(color=colour, markersize=3, label=label)
+        labels = [model.replace("-v", "\nv", 1) for model in macs]
+        axes.set_xticks(range(len(macs)), labels, fontsize=7)
+        axes.set(xlabel="Model (fewest MACs first)", xlim=(-0.4, len(macs) - 0.6))
+        log_axis(axes, "y", "Energy per MAC (pJ)")
+        legend(axes, list(entries.values()))

@@ -30,7 +30,8 @@ _PREDICTORS = {
     "kernel_cycles": "kernel model's cycles",
 }
 _SOURCES = {
-    WITH_ACTIVATIONS: "MACs with activation bytes",
+    WITH_ACTIVATIONS: "MACs plus activation bytes",
+    "byte_access_proxy": "the byte-access proxy",
     ADDITIVE: "a price per MAC and per byte",
     PER_OPERATOR: "the cost model",
     "kernel_cycles": "the kernel model",

@@ -88,7 +88,8 @@ def _choice(stratum: Stratum, task: str, rows: pd.DataFrame) -> AccuracyChoice:
 
 def _steps(rows: pd.DataFrame) -> pd.DataFrame:
     """Lowers the target one model at a time. A tie in MACs goes to the cheaper, in MACs' favour."""
-    models = list(rows.sort_values("accuracy", ascending=False, kind="stable").itertuples())
+    ranked = rows.sort_values("accuracy", ascending=False, kind="stable")
+    models = list(ranked[["model", "macs", "log_value", "accuracy"]].itertuples())
     chosen = cheapest = models[0]
     steps = {}
     for model in models:

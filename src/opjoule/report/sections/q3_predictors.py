@@ -99,21 +99,18 @@ def _verdict(findings: Findings, misses: Misses) -> str:
         errors[LATENCY] = misses.latency_error
     if not errors:
         return "Not known: there is nothing to set against MACs."
-    others = words.listing(
-        f"{source_name(name)} {'by' if place else 'misses by'} {percent(error)}"
-        for place, (name, error) in enumerate(errors.items())
+    figures = words.listing(
+        f"{percent(error)} from {source_name(name)}"
+        for name, error in ({"macs": misses.macs} | errors).items()
     )
     tests = [each.lead.memory_test for each in strata if each.lead.memory_test.n_architectures]
     ending = ""
     if 2 * sum(each.verdict == "better" for each in tests) > len(tests):
-        ending = ", and the test confirms that activation bytes help"
+        ending = ", and a test confirms that activation bytes help"
     elif tests and with_bytes and clearly_below(errors[with_bytes], misses.macs):
         designs = words.extent([each.n_architectures or 0 for each in tests], "{:.0f}".format)
         ending = f", though a test over only {designs} architectures cannot confirm the bytes' gain"
-    return (
-        f"Where MACs miss the {subject(findings)} of an unfamiliar family by "
-        f"{percent(misses.macs)}, {others}{ending}."
-    )
+    return f"The median miss of an unfamiliar model's {subject(findings)} is {figures}{ending}."
 
 
 def _test_and_power(findings: Findings) -> Iterator[str]:
@@ -126,7 +123,7 @@ def _test_and_power(findings: Findings) -> Iterator[str]:
     result = f"passed on {passed} of {len(tested)} rigs and precisions"
     if len(tested) == 1:
         result = "passed" if passed else "did not pass"
-    yield f"That test, of whether activation bytes lower the error on a new architecture, {result}."
+    yield f"The one test, of whether activation bytes help on a new architecture, {result}."
     shares = [(each.detectable_gain or 0) / each.macs_error for each in tested if each.macs_error]
     if passed < len(tested) and shares:
         gain = f"only if bytes removed {percent(median(shares))} of the error of MACs"

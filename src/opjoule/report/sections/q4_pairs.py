@@ -53,6 +53,7 @@ from opjoule.report.words import (
 )
 
 _NEAR_PAIRS_SHOWN = 10
+_FEW_PAIRS = 3  # so few say nothing of what mostly happens
 _PAIR_VERDICTS = {
     "different": "a difference beyond",
     "equivalent": "equivalent within",
@@ -140,7 +141,9 @@ def _answer_near(findings: Findings) -> Answer:
     widest = max(near, key=lambda each: each.largest_ratio)
     most = count(max(each.pairs for each in near), "pair")
     again = f", of up to {most} on each rig and precision" * (len(near) > 1)
-    how_often = "mostly" if beyond > total / 2 else "sometimes" if beyond else "do not"
+    how_often = "sometimes" if beyond else "do not"
+    if beyond > max(total / 2, _FEW_PAIRS):
+        how_often = "mostly"
     margin = share(evidence.settings.margin)
     return Answer(
         f"Models with nearly equal MACs {how_often} differ by over {margin} (exploratory).",

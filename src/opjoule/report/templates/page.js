@@ -1,4 +1,5 @@
-// The page reads whole without this. It sorts tables, and unfolds everything for print.
+// The page reads whole without this. It sorts tables, unfolds everything for print, and mends the
+// links where a viewer such as MLflow's shows the page in a frame with no address of its own.
 const names = new Intl.Collator("en", { numeric: true });
 
 function sortBy(heading) {
@@ -23,6 +24,25 @@ for (const table of document.querySelectorAll("table:has(tbody tr:nth-child(3))"
     button.append(...heading.childNodes);
     heading.append(button);
     heading.addEventListener("click", () => sortBy(heading));
+  }
+}
+
+if (["blob:", "about:", "data:"].includes(location.protocol)) {
+  for (const link of document.querySelectorAll("a[href]")) {
+    const target = link.getAttribute("href");
+    if (target.startsWith("#")) {
+      link.addEventListener("click", event => {
+        event.preventDefault(); // or the frame would load another address, and go blank
+        document.getElementById(target.slice(1)).scrollIntoView();
+      });
+    } else if (link.closest("nav")) {
+      link.remove();
+    } else {
+      // No file beside the page can be reached from here, so the reader is told where it lies.
+      const path = document.createElement("code");
+      path.textContent = target.split("#")[0];
+      link.replaceWith(`${link.textContent} (`, path, ")");
+    }
   }
 }
 

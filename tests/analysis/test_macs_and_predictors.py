@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -7,11 +8,11 @@ from opjoule.analysis.from_tables import read_tables
 from opjoule.analysis.questions.q1_macs import check_anchors, split_slopes, track
 from opjoule.analysis.questions.q3_predictors import (
     additive_costs,
-    compare,
     compare_with_activations,
+    held_out_errors,
 )
-from opjoule.analysis.scope import Scope, family_weights
-from opjoule.analysis.statistics import pearson, spearman
+from opjoule.analysis.scope import Scope
+from opjoule.analysis.statistics import family_weights, pearson, spearman
 from tests.analysis.corpus import corpus
 
 CORPUS = corpus()
@@ -75,6 +76,14 @@ def test_the_memory_tests_p_is_one_sided_and_agrees_with_its_verdict_and_interva
         error = (test.gain - test.gain_ci[0]) / stats.t.ppf(0.95, 5)
         assert test.p_one_sided == pytest.approx(stats.t.sf(test.gain / error, 5))
         assert (test.p_one_sided < 0.05) == (test.verdict == "better")
+
+
+def test_the_gain_that_the_test_could_detect_is_found_four_times_in_five():
+    test = compare_with_activations(primary(simulate(CORPUS, 0)), 0.95)
+    error = (test.gain - test.gain_ci[0]) / stats.t.ppf(0.95, 5)
+    gains = np.random.default_rng(0).normal(test.detectable_gain, error * 6**0.5, (6, 4000))
+    found = stats.ttest_1samp(gains, 0, alternative="greater").pvalue < 0.05
+    assert found.mean() == pytest.approx(0.8, abs=0.03)
 
 
 def test_a_family_is_predicted_without_its_own_measurements():
@@ -150,7 +159,7 @@ def test_the_gap_between_a_tasks_only_two_families_counts_once():
     scope = primary(CORPUS.assign(log_value=np.log(CORPUS["macs"] * offsets)))
     test = compare_with_activations(scope, 0.95)
     assert (test.n_families, test.n_architectures) == (8, 6)
-    errors = compare(scope, {"macs": track(scope, "macs", 0.95).log_errors}, None)["macs"]
+    errors = held_out_errors(scope, {"macs": track(scope, "macs", 0.95)}, pd.DataFrame())["macs"]
     assert max(errors.by_family, key=errors.by_family.get).startswith("kws")
     assert (errors.worst, errors.worst_error) == ("residual", pytest.approx(0.5, abs=0.01))
 

@@ -47,7 +47,7 @@ def test_a_campaign_in_the_noise_says_why_it_has_no_fit(tmp_path):
     assert (fits.held_out, fits.additive, fits.memory_test.verdict) == ({}, None, "untested")
     assert (found.strata[0].trust.wrong_share, found.near_pairs) == (None, [])
     (warning,) = found.warnings
-    assert "zero or negative" in warning and warning in found.evidence.notes
+    assert warning.code == "in_noise" and warning in found.notes
 
 
 @pytest.mark.parametrize(
@@ -76,15 +76,16 @@ def test_an_outcome_that_does_not_vary_is_not_a_perfect_prediction(tmp_path):
     found = findings_of(tmp_path, latency=lambda _: 0.002, noise=0)
     fit = found.strata[0].lead.macs
     assert (fit.status, fit.slope, fit.held_out_error) == ("constant", None, None)
-    assert "does not vary" in found.warnings[0]
+    assert found.warnings[0].code == "constant"
 
 
-@pytest.mark.parametrize(("factor", "said"), [(1e3, "times higher"), (1e-3, "times lower")])
-def test_a_models_only_trial_far_from_its_family_is_named(tmp_path, factor, said):
+@pytest.mark.parametrize("factor", [1e3, 1e-3])
+def test_a_models_only_trial_far_from_its_family_is_named(tmp_path, factor):
     def slip(trials):
         trials.loc[trials["model"] == "residual_16", "latency_s"] *= factor
         return trials
 
     campaign = write_campaign(tmp_path / "a", change_trials=slip, repetitions=1)
     (warning,) = check_readings(gather([campaign], None, False))
-    assert "residual_16 (" in warning and said in warning
+    assert warning.code == "stray_model"
+    assert warning.fields["factors"] == {"residual_16": pytest.approx(factor, rel=0.7)}

@@ -61,7 +61,7 @@ def test_campaigns_with_no_model_in_common_are_not_levelled_and_say_so(tmp_path)
     evidence = gather([first, second], None, simulated=False)
     assert over_truth(evidence) == pytest.approx([2] * 2 + [1] * 7)
     assert compare_replicates(evidence) == []
-    assert "b shares no model" in unbridged(evidence)[0]
+    assert [each.fields for each in unbridged(evidence)] == [{"campaign": "b"}]
 
 
 def test_other_training_seeds_are_replicates_and_never_more_models(tmp_path):
@@ -99,9 +99,28 @@ def test_other_settings_analyse_the_same_trials_and_are_marked(tmp_path):
         for changes in ({}, {"margin": 0.3, "pair_mac_difference": 0.2})
     )
     assert {(p.verdict, p.departs) for p in frozen.pairs} == {("different", False)}
-    assert {(p.verdict, p.departs) for p in checked.pairs} == {("equivalent", True)}
     listed = [p for p in checked.pairs if p.standing != "exploratory"]
+    assert {(p.verdict, p.departs) for p in listed} == {("equivalent", True)}
     assert [p.ratio for p in listed] == [p.ratio for p in frozen.pairs]
     assert len(checked.pairs) > len(listed)
     assert frozen.warnings == []
     assert "margin is 0.3 and was frozen as 0.1" in checked.warnings[0]
+
+
+def test_no_later_freeze_or_top_up_makes_a_late_choice_prespecified(tmp_path):
+    late = {"margin": 0.3, "pairs": [["std_conv_16", "dw_conv_32"], ["std_conv", "dw_conv"]]}
+    settings, freeze = AnalysisSettings(**late), write_freeze(tmp_path / "freeze", MATCHED, **late)
+    first = write_campaign(tmp_path / "a", MATCHED)
+    terms = {"pairs": freeze.manifest.pairs, "analysis": freeze.manifest.analysis}
+    top_up = write_campaign(tmp_path / "b", OLD[:2], seed=1, extends=["a"], **terms)
+    found = analyse(gather([first, top_up], freeze, False, settings))
+    assert [each.setting for each in found.evidence.departures] == ["pairs", "margin"]
+    assert [each.code for each in found.warnings] == ["departs"]
+    standings = {(p.standard, p.depthwise): (p.standing, p.departs) for p in found.pairs}
+    assert standings["std_conv_16", "dw_conv_32"] == ("exploratory", False)
+    assert standings["std_conv_32", "dw_conv_64"] == ("primary", True)
+    assert found.corpus.pairs["standing"].tolist().count("exploratory") == 1
+    alone = analyse(
+        gather([write_campaign(tmp_path / "c", MATCHED, **terms)], freeze, False, settings)
+    )
+    assert (alone.warnings, {p.standing for p in alone.pairs}) == ([], {"primary", "prespecified"})
