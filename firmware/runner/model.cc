@@ -10,6 +10,7 @@
 #include "tensorflow/lite/micro/micro_interpreter.h"
 #include "tensorflow/lite/micro/micro_log.h"
 #include "tensorflow/lite/micro/micro_mutable_op_resolver.h"
+#include "tensorflow/lite/micro/micro_resource_variable.h"
 #include "tensorflow/lite/schema/schema_generated.h"
 
 // Some forks of TFLite Micro rename its namespace.
@@ -39,8 +40,9 @@ alignas(tflm::MicroInterpreter) uint8_t interpreter_storage[sizeof(tflm::MicroIn
 tflm::MicroInterpreter* interpreter;
 size_t used_arena_bytes;
 
-// The interpreter builds its allocator inside the arena without checking for room.
+// The allocator and the table of resource variables are built in the arena with no check for room.
 constexpr size_t kSmallestArenaBytes = 1024;
+constexpr size_t kMostVariableRecordBytes = 64;
 
 // TFLite Micro has one status for every failure; only its words tell a lack of memory apart.
 bool log_blames_memory() {
@@ -79,6 +81,23 @@ bool indices_are_sound(const tflm::Model& model) {
   return model.subgraphs()->size() > 0 && model.subgraphs()->Get(0)->outputs()->size() > 0;
 }
 
+int code_of(const tflm::Model& model, const tflm::Operator& op) {
+  const tflm::OperatorCode* entry = model.operator_codes()->Get(op.opcode_index());
+  // Old files fill only the 8-bit field; codes above 126 fit only the new one.
+  return std::max<int>(entry->builtin_code(), entry->deprecated_builtin_code());
+}
+
+// A streaming model keeps its state in resource variables. Each has one handle or more.
+int count_variable_handles(const tflm::Model& model) {
+  int handles = 0;
+  for (const tflm::SubGraph* graph : *model.subgraphs()) {
+    for (const tflm::Operator* op : *graph->operators()) {
+      handles += code_of(model, *op) == tflm::BuiltinOperator_VAR_HANDLE;
+    }
+  }
+  return handles;
+}
+
 Status verify(Span file) {
   flatbuffers::Verifier verifier(file.data, file.size);
   if (!tflm::VerifyModelBuffer(verifier)) return kCorruptModel;
@@ -86,9 +105,7 @@ Status verify(Span file) {
   if (model->version() != TFLITE_SCHEMA_VERSION || !indices_are_sound(*model)) return kCorruptModel;
   for (const tflm::SubGraph* graph : *model->subgraphs()) {
     for (const tflm::Operator* op : *graph->operators()) {
-      const tflm::OperatorCode* entry = model->operator_codes()->Get(op->opcode_index());
-      // Old files fill only the 8-bit field; codes above 126 fit only the new one.
-      const int code = std::max<int>(entry->builtin_code(), entry->deprecated_builtin_code());
+      const int code = code_of(*model, *op);
       if (!operator_name(code)) {
         MicroPrintf("builtin operator %d", code);
         return kUnknownOperator;
@@ -100,9 +117,13 @@ Status verify(Span file) {
 
 Status allocate(Span file, Span arena) {
   unload();
-  if (arena.size < kSmallestArenaBytes) return kArenaTooSmall;
+  const tflm::Model* model = tflm::GetModel(file.data);
+  const int handles = count_variable_handles(*model);
+  if (arena.size < kSmallestArenaBytes + handles * kMostVariableRecordBytes) return kArenaTooSmall;
+  auto* allocator = tflm::MicroAllocator::Create(arena.data, arena.size);
+  auto* variables = handles ? tflm::MicroResourceVariables::Create(allocator, handles) : nullptr;
   auto* fresh = new (interpreter_storage)
-      tflm::MicroInterpreter(tflm::GetModel(file.data), resolver, arena.data, arena.size);
+      tflm::MicroInterpreter(model, resolver, allocator, variables);
   if (fresh->AllocateTensors() != kTfLiteOk) {
     return log_blames_memory() ? kArenaTooSmall : kUnsupportedModel;
   }

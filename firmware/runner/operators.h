@@ -4,7 +4,7 @@
 
 namespace opjoule {
 
-constexpr unsigned kMostOperators = 72;
+constexpr unsigned kMostOperators = 76;
 
 template <typename Resolver>
 void add_operators(Resolver& resolver) {
@@ -12,9 +12,11 @@ void add_operators(Resolver& resolver) {
   resolver.AddAdd();
   resolver.AddArgMax();
   resolver.AddArgMin();
+  resolver.AddAssignVariable();
   resolver.AddAveragePool2D();
   resolver.AddBatchToSpaceNd();
   resolver.AddBroadcastTo();
+  resolver.AddCallOnce();
   resolver.AddCast();
   resolver.AddConcatenation();
   resolver.AddConv2D();
@@ -46,6 +48,7 @@ void add_operators(Resolver& resolver) {
   resolver.AddPadV2();
   resolver.AddPrelu();
   resolver.AddQuantize();
+  resolver.AddReadVariable();
   resolver.AddReduceMax();
   resolver.AddRelu();
   resolver.AddRelu6();
@@ -73,6 +76,7 @@ void add_operators(Resolver& resolver) {
   resolver.AddTransposeConv();
   resolver.AddUnidirectionalSequenceLSTM();
   resolver.AddUnpack();
+  resolver.AddVarHandle();
 #ifndef OPJOULE_WITHOUT_BATCH_MATMUL  // the host's library has no such kernel
   resolver.AddBatchMatMul();
 #endif

@@ -6,16 +6,16 @@ import select
 import shutil
 import subprocess
 import tempfile
-import time
 import tty
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
-from opjoule.bench.targets.serial_board import SerialTarget
-
+from opjoule.bench.instruments import Instruments
 from opjoule.bench.link.port import SerialPort
 from opjoule.bench.rigs import resolve_rig
 from opjoule.bench.sim.esp32s3 import POOL_BYTES
+from opjoule.bench.targets.microcontroller import SerialTarget
 
 FIRMWARE = Path(__file__).parents[2] / "firmware"
 # Time-outs only bound a failure, so they can be long enough for a busy machine.
@@ -108,4 +108,5 @@ def start_nano(bench, hex_file, **options):
 
 def serial_target(device, wrap=lambda port: port, **settings):
     rig = resolve_rig("esp32s3", PATIENT, {"port": device.port}, settings)
-    return closing(SerialTarget(rig, lambda: wrap(SerialPort(rig.port, rig.baud, "--port")), time))
+    port = partial(SerialPort, rig.target.port, rig.target.baud, "--port")
+    return closing(SerialTarget(rig.target, Instruments(rig).host, lambda: wrap(port())))

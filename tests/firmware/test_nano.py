@@ -3,20 +3,20 @@
 import json
 import random
 import subprocess
-import time
 from contextlib import closing
 from functools import partial
 
 import numpy as np
 import pytest
-from opjoule.bench.recording import window_edges
-from opjoule.bench.targets.base import Window
 
 from opjoule.bench.faults import Fault
+from opjoule.bench.instruments import Instruments
+from opjoule.bench.interfaces import Window
 from opjoule.bench.link.messages import NANO_BAUD
 from opjoule.bench.link.port import SerialPort
 from opjoule.bench.meters.nano import NanoMeter
 from opjoule.bench.rigs import resolve_rig
+from opjoule.campaign.recording import window_edges
 from opjoule.common.errors import OpjouleError
 from opjoule.traces.integration import net_energy_j
 from opjoule.traces.trace import Trace
@@ -32,7 +32,8 @@ def nano(nano_bench, nano_hex):
 
 def meter_on(device):
     rig = resolve_rig("esp32s3", PATIENT)
-    return closing(NanoMeter(rig, partial(SerialPort, device.port, NANO_BAUD, "--port"), time))
+    port = partial(SerialPort, device.port, NANO_BAUD, "--port")
+    return closing(NanoMeter(rig.meter, Instruments(rig).host, port))
 
 
 def record(meter, seconds):

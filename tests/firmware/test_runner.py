@@ -4,20 +4,24 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from opjoule.campaign.conditions import frozen_conditions
 
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.link.messages import Kind
-from opjoule.bench.sim.esp32s3 import OPERATORS
+from opjoule.bench.targets.esp32s3 import OPERATORS
+from opjoule.bench.targets.microcontroller import SerialTarget
 from opjoule.bench.targets.tflm import TflmRunner, tflm_outputs
+from opjoule.campaign.workloads import frozen_workloads
 from opjoule.common.errors import OpjouleError
 from opjoule.graph.profile import profile_file
 from opjoule.graph.tflite.builder import Network
 from opjoule.records.freeze import open_freeze
 from tests.firmware.devices import serial_target, start_core
 from tests.firmware.oracles import direct_outputs, with_first_dense_scales
+from tests.graph.graphs import loaded
 from tests.graph.tiny import tiny_model
+from tests.runtimes.seeded import seeded_graph
 
+pytestmark = pytest.mark.slow
 FREEZE = Path(__file__).parents[1] / "fixtures/v1/freeze"
 
 
@@ -39,11 +43,11 @@ class Watched:
 
 def test_the_studys_artifacts_give_tflite_micros_outputs(core, build, tflm_binding, tmp_path):
     direct = build("host", "direct")
-    conditions = frozen_conditions(open_freeze(FREEZE), ["int8"])
-    assert conditions
+    workloads = frozen_workloads(open_freeze(FREEZE), ["int8"])
+    assert workloads
     with serial_target(core) as target:
-        for condition in conditions:
-            (bank,), path = condition.inputs(), condition.path
+        for workload in workloads:
+            (bank,), path = workload.inputs(), workload.path
             target.load(path, [bank])
             found = target.outputs(4)
             assert np.array_equal(found.ravel(), direct_outputs(direct, path, bank[:4]))
@@ -61,6 +65,18 @@ def test_mlperf_tiny_matches_the_binding(core, reference_data, tflm_binding, nam
     with serial_target(core) as target:
         assert target.load(path, [bank]).arena_bytes == arena_bytes
         assert np.array_equal(target.outputs(2), tflm_outputs(path, bank))
+
+
+def test_a_streaming_model_keeps_its_state_in_a_window_and_loses_it_between_outputs(core, tmp_path):
+    graph, bank = seeded_graph(0, "VAR_HANDLE", "int8"), random_bank(4, 1, 1, 4)
+    (path := tmp_path / "ring.tflite").write_bytes(graph.content)
+    with serial_target(core) as target:
+        target.load(path, [bank])
+        alone = target.outputs(4)[:, 0]
+        target.infer(4, 4)
+        ring = np.frombuffer(target._link.request(Kind.OUTPUT, bytes(4)), np.int8)
+    assert np.array_equal(alone[:, -1], bank[:, 0, 0]) and np.ptp(alone[:, :-1]) == 0
+    assert np.array_equal(ring, bank.ravel())
 
 
 def test_two_inputs_and_an_output_of_several_frames(core, tflm_binding, tmp_path):
@@ -148,8 +164,8 @@ def refusal_then_recovery(target, path, tmp_path):
 @pytest.fixture
 def unprofiled(monkeypatch, tmp_path):
     """The host would refuse a bad file itself. This lets one through to the firmware's checks."""
-    profile = profile_file(tiny_model(tmp_path / "sound.tflite"))
-    monkeypatch.setattr("opjoule.bench.targets.serial_board.profile_file", lambda _: profile)
+    sound = loaded(tiny_model(tmp_path / "sound.tflite"))
+    monkeypatch.setattr(SerialTarget, "_checked", lambda *_: sound)
 
 
 def one_conv(tmp_path, spoil):

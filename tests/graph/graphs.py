@@ -70,3 +70,19 @@ def profiled(writer, folder, **options):
 
 def loaded(model, shapes=(), signature=None):
     return load_model(ModelFile.of(model, signature, shapes))
+
+
+def two_signatures(first_size, second_size, second_operator="RELU"):
+    """Each applies one operator to a row of so many floats."""
+    writer, definitions = GraphWriter(), []
+    parts = ("first", first_size, "RELU"), ("second", second_size, second_operator)
+    for index, (key, size, name) in enumerate(parts):
+        if index:
+            writer.begin_subgraph()
+        x, y = writer.tensor([1, size]), writer.tensor([1, size])
+        writer.operator(name, [x], [y])
+        writer.ports([x], [y])
+        ports = ([schema.TensorMapT(port, node.position)] for port, node in (("x", x), ("y", y)))
+        definitions.append(schema.SignatureDefT(*ports, key, index))
+    writer.model.signatureDefs = definitions
+    return writer.content()

@@ -36,7 +36,8 @@ def int8_content(model: keras.Model, shapes: Sequence[Sequence[int]] = ()) -> by
     )
 
     def infer(*inputs: Any) -> Any:
-        given = keras.tree.pack_sequence_as(getattr(model, "input", inputs[0]), inputs)
+        structure = getattr(model, "input", inputs if inputs[1:] else inputs[0])
+        given = keras.tree.pack_sequence_as(structure, inputs)
         return model.stateless_call(trainable, others, given, training=False)[0]
 
     try:
@@ -44,7 +45,7 @@ def int8_content(model: keras.Model, shapes: Sequence[Sequence[int]] = ()) -> by
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
         converter.representative_dataset = lambda: (
-            [rng.random(spec.shape).astype(spec.dtype.name) for spec in specs]
+            {spec.name: rng.random(spec.shape).astype(spec.dtype.name) for spec in specs}
             for _ in range(_EXAMPLES)
         )
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
@@ -59,7 +60,8 @@ def int8_content(model: keras.Model, shapes: Sequence[Sequence[int]] = ()) -> by
 
 
 def _input_specs(model: keras.Model, shapes: Sequence[Sequence[int]]) -> list[tf.TensorSpec]:
-    ports = keras.tree.flatten(model.input) if hasattr(model, "input") else []
+    """Named, as the converter puts several inputs in an order of its own."""
+    ports = getattr(model, "inputs", None) or []  # a subclassed model has none
     sizes = shapes or [(port.shape[0] or 1, *port.shape[1:]) for port in ports]
     if not model.built:
         raise OpjouleError(
@@ -72,7 +74,7 @@ def _input_specs(model: keras.Model, shapes: Sequence[Sequence[int]]) -> list[tf
             "shapes=, which is --shape on the command line, as in shapes=[(1, 96, 96, 3)]."
         )
     dtypes = [port.dtype for port in ports] or ["float32"] * len(sizes)
-    return [tf.TensorSpec(shape, dtype) for shape, dtype in zip(sizes, dtypes, strict=True)]
+    return [tf.TensorSpec(size, dtypes[at], f"input_{at}") for at, size in enumerate(sizes)]
 
 
 def _lively_weights(model: keras.Model, rng: np.random.Generator) -> dict[int, Any]:

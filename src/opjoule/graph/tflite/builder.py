@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from opjoule.common.files import write_bytes
 from opjoule.graph.tflite.writer import GraphWriter, Node
 
 _SCALE = 1 / 32  # of INT8 activations, which then span ±4
@@ -36,9 +37,13 @@ class Network:
         self._inputs.append(self._activation(shape))
         return self._inputs[-1]
 
-    def write(self, path: Path, *outputs: Node) -> Path:
+    def content(self, *outputs: Node) -> bytes:
         self.writer.ports(self._inputs, outputs)
-        return self.writer.write(path)
+        return self.writer.content()
+
+    def write(self, path: Path, *outputs: Node) -> Path:
+        write_bytes(path, self.content(*outputs))
+        return path
 
     def scalar(self, value: float) -> Node:
         """A constant, for `binary`."""

@@ -233,8 +233,7 @@ def _resource_bytes(subgraphs: Sequence[Subgraph]) -> int:
 
 def _bytes(tensor: Tensor) -> int:
     """At its own type: TFLite Micro unpacks constants at every inference, into the arena."""
-    bits = 32 if tensor.dtype == "resource" else BITS[tensor.dtype]
-    return (tensor.elements * bits + 7) // 8
+    return (tensor.elements * BITS[tensor.dtype] + 7) // 8
 
 
 def _aligned(size: int) -> int:
