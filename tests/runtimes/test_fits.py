@@ -113,6 +113,7 @@ def test_a_streaming_model_fits():
     model = loaded(seeded_graph(0, "VAR_HANDLE", "float32").content)
     assert "CALL_ONCE" in model.profile.operator_names
     assert verdict(model, Device("esp-nn", ram_bytes=2**18)) == (True, [])
+    assert verdict(model, VENDOR) == (None, ["unchecked"])
 
 
 def test_a_custom_operator_is_refused_or_in_doubt():

@@ -29,6 +29,7 @@ MARGIN = 0.05
 
 _Result = TypeVar("_Result")
 _LITERT_CUSTOM = {"AudioSpectrogram", "Mfcc", "TFLite_Detection_PostProcess"}
+_STATE_AND_CONTROL = {"IF", "VAR_HANDLE", "WHILE"}
 _DECISIVE = ("refused", "crash", "wrong_outputs", "over_ram", "over_flash")
 
 
@@ -188,6 +189,9 @@ def _on_a_microcontroller(
         flash = flash._replace(least_bytes=profile.totals["parameter_bytes"])
         doubt = "The vendor's runtime has rules of its own, so this may not apply:"
         reasons = [Notice("unchecked", f"{doubt} {each}", **each.fields) for each in reasons]
+        if unusual := ", ".join(sorted(names & _STATE_AND_CONTROL)):
+            sentence = f"TFLite Micro runs its {unusual}, but the vendor's runtime may not."
+            reasons.append(Notice("unchecked", sentence, library="vendor"))
     return _Footprint(ram, kind, flash, reasons, arena)
 
 
