@@ -97,7 +97,8 @@ def held_out_layers() -> dict[tuple[str, str, str], Score]:
     """
 
     def fold(sample: Sample) -> int:
-        return zlib.crc32(repr(sample.layer).encode()) % FOLDS
+        shapes = "".join(sample.row[name] for name in ("inputs", "outputs", "options"))
+        return zlib.crc32(shapes.encode()) % FOLDS
 
     samples, cases = layer_samples(), defaultdict(list)
     for held in range(FOLDS):

@@ -7,7 +7,6 @@ from benchmarks.fit_kernel_prices import fit_prices, layer_samples
 from opjoule.runtimes.prices import Price, fitted_prices
 
 
-@pytest.mark.slow
 def test_the_shipped_prices_give_what_a_new_fit_gives():
     """Totals are compared, as solvers may share a price otherwise between like amounts."""
     refit = "run python -m benchmarks.fit_kernel_prices"
