@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from opjoule.costs import held_out_table
-from opjoule.costs.predictor import measured_values
+from opjoule.analysis.cost_model import outcomes_in, read_one_rig
+from opjoule.costs.fitting import held_out_table
 from opjoule.records.campaign import Campaign, find_campaigns, open_campaign
 
 ERROR_TARGET, COVERAGE_TARGET = 0.10, 0.80
@@ -22,6 +22,12 @@ STUDY_CAMPAIGN = Path("artifacts/campaigns/host")
 
 def campaign_in(folder: Path) -> Campaign:
     return open_campaign(next(iter(find_campaigns(folder)), folder))
+
+
+def latencies(campaign: Campaign) -> pd.DataFrame:
+    """A row for each model, whose `value` is the geometric mean of its valid trials."""
+    outcomes = outcomes_in(read_one_rig([campaign.folder]))
+    return outcomes.rename(columns={"latency_s": "value"}).dropna(subset="value")
 
 
 def macs_alone(known: pd.DataFrame, macs: pd.Series) -> pd.Series:
@@ -54,7 +60,7 @@ def main() -> None:
     parser.add_argument("campaign", type=Path, nargs="?", default=STUDY_CAMPAIGN)
     campaign = campaign_in(parser.parse_args().campaign)
     print(f"Targets, int8: error at most {ERROR_TARGET:.0%}; intervals hold {COVERAGE_TARGET:.0%}")
-    for precision, outcomes in measured_values(campaign, "latency_s").groupby("precision"):
+    for precision, outcomes in latencies(campaign).groupby("precision"):
         operators = campaign.operators[campaign.operators["precision"] == precision]
         by_family = score(f"{precision}, a family left out", operators, outcomes)
         print("  " + ", ".join(f"{family} {error:.0%}" for family, error in by_family.items()))

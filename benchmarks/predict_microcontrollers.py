@@ -293,7 +293,7 @@ def intervals() -> None:
             pairs = pd.concat(pairs)
             print(
                 f"{label}, calibrated on {known} of {len(cases)}: the others' ratios are held in "
-                f"{pairs['held'].mean():.0%} (80 to 97%), by spans of {pairs['span'].median():.2f}, "
+                f"{pairs['held'].mean():.0%} (80 to 97%) by spans of {pairs['span'].median():.2f}, "
                 f"and {pairs['span'].max():.2f} at most" + " (1.6)" * label.startswith("EdgeMark")
             )
 

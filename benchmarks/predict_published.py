@@ -1,4 +1,4 @@
-"""The cost model's errors on energy that others measured. Every choice is made inside the fold.
+"""The fitted prices' errors on energy that others measured. Every choice is made inside the fold.
 
 The STM32L4's probes have no licence to be shipped, and need OPJOULE_REFERENCE_DATA.
 
@@ -6,14 +6,14 @@ The STM32L4's probes have no licence to be shipped, and need OPJOULE_REFERENCE_D
 """
 
 import os
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from opjoule.costs import held_out_table
-from opjoule.costs.fit import Measurements, fit_costs
-from opjoule.costs.held_out import predict_from
+from opjoule.costs.fitting import Measurements, held_out_table
+from opjoule.costs.prediction import Prediction, ratio
 from opjoule.published import tables
 
 OPERATORS = dict(list(tables.operators().groupby("precision")))
@@ -41,7 +41,7 @@ def families_left_out(rows: pd.DataFrame) -> pd.DataFrame:
 def smallest_third(rows: pd.DataFrame) -> pd.DataFrame:
     data = Measurements.of(OPERATORS[rows["precision"].iloc[0]], rows)
     small = (rows["macs"].rank(method="first") <= len(rows) // 3).to_numpy()
-    return scored(rows[small], predict_from(data, ~small, small))
+    return scored(rows[small], data.predict(~small, small))
 
 
 def linux_boards() -> None:
@@ -79,7 +79,7 @@ def another_pi() -> None:
     ):
         both = outcomes(pd.concat([krai[krai["precision"] == precision], rows]))
         data, theirs = Measurements.of(OPERATORS[precision], both), (both["rig"] == rig).to_numpy()
-        ratios = fit_costs(data, ~theirs).predict(data.work(theirs)) / data.values[theirs]
+        ratios = data.predict(~theirs, theirs)[:, 0] / data.values[theirs]
         errors = abs(ratios[:, None] / ratios - 1)[~np.eye(len(ratios), dtype=bool)]
         print(
             f"Krai's Pi 4 to {rig}, {precision}: {np.median(errors):.1%} (10%) scaled by one "
@@ -87,11 +87,21 @@ def another_pi() -> None:
         )
 
 
-def microcontrollers() -> None:
-    results = tables.tiny_results().merge(tables.tiny_rigs().query("not accelerator"))
-    rigs = [outcomes(rows) for _, rows in results.groupby("rig") if len(rows) == 4]
-    errors = pd.concat(map(families_left_out, rigs))["error"]
-    print(f"{len(rigs)} microcontrollers: {errors.median():.1%} (20%), worst {errors.max():.0%}")
+def ratios_below_the_range() -> None:
+    held, spans = [], []
+    for (_, precision), rows in tables.board_results().groupby(["rig", "precision"]):
+        data = Measurements.of(OPERATORS[precision], outcomes(rows))
+        small = (rows["macs"].rank(method="first") <= len(rows) // 3).to_numpy()
+        prices, asked = data.fit(~small), np.flatnonzero(small)
+        made = {at: Prediction("", "fitted", {"": prices.estimate(data.works[at])}) for at in asked}
+        for one, other in combinations(asked, 2):
+            low, high = ratio(made[one], made[other], "").interval
+            held.append(low <= data.values[one] / data.values[other] <= high)
+            spans.append(high / low)
+    print(
+        f"Ratios within the smallest third: held {np.mean(held):.1%} (80 to 97%), by a median span "
+        f"of {np.median(spans):.2f}"
+    )
 
 
 def stm32(folder: Path) -> None:
@@ -103,10 +113,10 @@ def stm32(folder: Path) -> None:
     probes = ~rows["family"].isin(["lenet", "resnet"]).to_numpy()
     fold = np.random.default_rng(0).permutation(len(rows)) % 5
     errors = pd.concat(
-        scored(rows[asked], predict_from(data, probes & ~asked, asked))["error"]
+        scored(rows[asked], data.predict(probes & ~asked, asked))["error"]
         for asked in (probes & (fold == number) for number in range(5))
     )
-    whole = scored(rows[~probes], predict_from(data, probes, ~probes)).set_index("model")["signed"]
+    whole = scored(rows[~probes], data.predict(probes, ~probes)).set_index("model")["signed"]
     print(
         f"STM32L4, {len(errors)} probes in five random folds: {errors.median():.1%} (8%); "
         f"ResNet-20 {whole['resnet20']:+.0%} (30%), LeNet {whole['lenet']:+.0%}"
@@ -115,8 +125,8 @@ def stm32(folder: Path) -> None:
 
 def main() -> None:
     linux_boards()
+    ratios_below_the_range()
     another_pi()
-    microcontrollers()
     if folder := os.environ.get("OPJOULE_REFERENCE_DATA"):
         stm32(Path(folder, "energy/boards/no-licence"))
 

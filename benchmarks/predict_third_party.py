@@ -15,42 +15,41 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.predict_held_out import STUDY_CAMPAIGN, campaign_in, macs_alone
+import opjoule
+from benchmarks.predict_held_out import STUDY_CAMPAIGN, campaign_in, latencies, macs_alone
 from opjoule.common.files import sha256_file
-from opjoule.costs.predictor import Predictor, measured_values
-from opjoule.graph.profile import profile_file
 from opjoule.records.campaign import Campaign
 
 TARGET, COVERAGE_TARGET = 0.15, 0.80
 
 
 def compare(files: list[Path], study: Campaign, measured: Campaign) -> None:
-    predictor, known = Predictor(study), measured_values(study, "latency_s")
-    latencies = measured_values(measured, "latency_s")
-    by_hash, rows = latencies.set_index("sha256")["value"], []
+    costs, known, theirs = opjoule.fit(study.folder), latencies(study), latencies(measured)
+    by_hash, rows = theirs.set_index("sha256")["value"], []
     for path in files:
         if (digest := sha256_file(path)) in set(known["sha256"]):
             sys.exit(f"{path} is in the campaign that the costs come from")
         if digest not in by_hash:
             continue
-        profile = profile_file(path)
-        prediction = predictor.predict(profile)
-        estimate, true_s = prediction.estimates["latency_s"], by_hash[digest]
-        low_s, high_s = estimate.interval or (float("nan"),) * 2
-        corpus = known[
-            (known["precision"] == prediction.precision) & (known["role"] != "calibration")
-        ]
-        baseline_s = macs_alone(corpus, pd.Series([profile.totals["macs"]]))[0]
+        try:
+            prediction, true_s = opjoule.predict(path, source=costs), by_hash[digest]
+        except opjoule.OpjouleError as error:
+            print(error)
+            continue
+        low_s, high_s = prediction.latency_interval_s or (float("nan"),) * 2
+        precision = "int8" if "int" in prediction.precision else "fp32"
+        corpus = known[(known["precision"] == precision) & (known["role"] != "calibration")]
+        baseline_s = macs_alone(corpus, pd.Series([opjoule.profile(path).macs]))[0]
         rows.append(
             {
                 "model": path.stem,
-                "precision": profile.precision,
+                "precision": prediction.precision,
                 "measured_us": 1e6 * true_s,
-                "predicted_us": 1e6 * estimate.value,
-                "error_%": 100 * (estimate.value / true_s - 1),
+                "predicted_us": 1e6 * prediction.latency_s,
+                "error_%": 100 * (prediction.latency_s / true_s - 1),
                 "macs_alone_%": 100 * (baseline_s / true_s - 1),
                 "in_interval": low_s <= true_s <= high_s,
-                "warned": bool(prediction.warnings or profile.caveats()),
+                "warned": bool(prediction.warnings),
             }
         )
     table = pd.DataFrame(rows)
@@ -65,7 +64,7 @@ def compare(files: list[Path], study: Campaign, measured: Campaign) -> None:
             + f" (target {COVERAGE_TARGET:.0%})"
             * (label != "all")
         )
-    both = known.merge(latencies, on="sha256")
+    both = known.merge(theirs, on="sha256")
     if len(both):
         drift = (both["value_y"] / both["value_x"]).median()
         print(

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+import opjoule
 from opjoule.cli import main
 from tests.costs import planted
-from tests.graph.graphs import one_operator
 
 
 @pytest.fixture(scope="module")
@@ -26,12 +26,10 @@ def predict(folder, monkeypatch, capsys):
     return lambda *args: (main(["predict", *args]), *capsys.readouterr())
 
 
-def test_json_from_a_rig_with_no_meter_despite_a_bad_file(opjoule, folder):
-    done = opjoule(
-        "predict", "no.tflite", "new.tflite", "--from", "rigs/host", "--json", cwd=folder
-    )
-    assert (done.returncode, "no.tflite does not exist" in done.stderr) == (1, True)
-    (result,) = json.loads(done.stdout)
+def test_json_from_a_rig_with_no_meter_despite_a_bad_file(predict, folder):
+    status, output, errors = predict("no.tflite", "new.tflite", "--from", "rigs/host", "--json")
+    assert (status, "no.tflite does not exist" in errors) == (1, True)
+    (result,) = json.loads(output)
     true_s = planted.true_latency_s(planted.operators_of(folder / "new.tflite"))["new"]
     assert result["latency_s"] == pytest.approx(true_s, rel=0.02)
     assert result["latency_interval_s"][0] < true_s < result["latency_interval_s"][1]
@@ -45,19 +43,34 @@ def test_a_simulated_campaign_gives_energy_that_is_marked(predict):
     assert (status, result["simulated"], "simulated" in errors) == (0, True, True)
     assert result["energy_j"] == pytest.approx(planted.POWER_W * result["latency_s"])
     assert result["energy_interval_j"][0] < result["energy_j"] < result["energy_interval_j"][1]
-    lines = predict("new.tflite", "--from", "rigs/sim")[1].splitlines()
-    assert lines[0] == "new.tflite on SIMULATED sim-pi4, from 28 int8 models in 7 families"
+    lines = predict("new.tflite", "--from", "rigs/sim", "--verbose")[1].splitlines()
+    assert lines[0] == "new.tflite on SIMULATED sim-pi4"
     assert lines[1].split() == ["latency", "net", "energy", "gross", "energy"]
-    assert lines[5].split() == ["operator", "share", "share", "share"]
+    assert lines[5].split() == ["operator", *lines[1].split()]
     assert any(line.startswith("DEPTHWISE_CONV_2D") for line in lines)
-    assert (result["boundary"], lines[-1]) == ("board input", "Boundary: board input.")
+    assert result["boundary"] == "board input" and "Boundary: board input." in lines
 
 
-def test_hidden_work_is_named_in_the_result_itself(predict, folder):
-    one_operator("MyKernel", [(1, 4)], (1, 4)).write(folder / "custom.tflite")
-    command = ("custom.tflite", "--from", "rigs/host")
-    assert predict(*command)[1].endswith("intervals lack the work inside MyKernel.\n")
-    assert json.loads(predict(*command, "--json")[1])[0]["uncounted_ops"] == ["MyKernel"]
+def test_the_default_is_the_answer_and_one_line_of_credit(predict):
+    _, output, errors = predict(str(planted.SMALL), "--board", "pi4")
+    assert len(output.splitlines()) == 7 and len(errors.splitlines()) == 2
+    assert "Result not verified by MLCommons" in " ".join(output.split())
+    _, output, errors = predict(str(planted.SMALL), "--board", "pi4", "--verbose")
+    assert len(errors.splitlines()) == 4 and "trademarks" in output and "Boundary:" in output
+
+
+def test_the_command_prints_what_the_function_gives(predict):
+    flags = ["--board", "esp32s3", "--clock-mhz", "80", "--power-w", "0.1", "--weights-in", "ram"]
+    flags += ["--scale-by", f"{planted.SMALL}=40 ms", "--per-op"]
+    result = opjoule.predict(
+        "new.tflite",
+        **{"board": "esp32s3", "clock_mhz": 80, "power_w": 0.1, "weights_in": "ram"},
+        scale_by={planted.SMALL: "40ms"},
+        per_op=True,
+    )
+    assert json.loads(predict("new.tflite", *flags, "--json")[1]) == [result.as_json()]
+    output = predict("new.tflite", *flags)[1]
+    assert f"{result.cycles:,.0f}" in output and result.operators[0]["kernel_path"] in output
 
 
 @pytest.mark.parametrize(
@@ -135,3 +148,23 @@ def test_layers_add_up_and_a_hint_needs_the_fits_backing(predict, table):
     assert (tiled["operators"][0]["kernel"], tiled["operators"][0]["stride"]) == ("3x3", "1x1")
     assert "works on 16 channels at a time" in tiled["hints"][0]
     assert layers("rigs/host")["hints"] == []
+
+
+def test_a_source_is_read_again_once_a_file_that_it_names_changes(predict, table):
+    header, _, *rows = Path(table).read_text().splitlines()
+    Path("named.csv").write_text("\n".join([header, "own.tflite,design0,0.05", *rows[:11]]))
+    planted.network(Path("own.tflite"), design=0, width=7)
+    assert opjoule.predict("own.tflite", source="named.csv").basis == "measured"
+    planted.network(Path("own.tflite"), design=0, width=9)
+    assert opjoule.predict("own.tflite", source="named.csv").basis == "measured"
+    Path("own.tflite").unlink()
+    assert "no file" in predict("new.tflite", "--from", "named.csv")[2]
+
+
+def test_a_table_scales_a_linux_board(predict):
+    twice_s = 2 * opjoule.predict(planted.SMALL, board="pi4").latency_s
+    Path("one.csv").write_text(f"file,latency_s\n{planted.SMALL},{twice_s}")
+    assert main(["fit", "one.csv", "--board", "pi4", "--out", "pi.json"]) == 0
+    plain_j = opjoule.predict("new.tflite", board="pi4").gross_energy_j
+    scaled_j = opjoule.predict("new.tflite", source="pi.json").gross_energy_j
+    assert scaled_j == pytest.approx(2 * plain_j, rel=1e-4)

@@ -3,10 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from opjoule.graph.profile import profile_file
+from opjoule.api.sources import cost_model
+from opjoule.costs.prediction import ratio
+from opjoule.graph.file import ModelFile
+from opjoule.graph.profile import load_model, profile_file
 from opjoule.graph.tflite.builder import Network
 from tests.analysis.campaigns import write_campaign
+from tests.conftest import ROOT
 
+SMALL, STANDARD, DEPTHWISE = (
+    ROOT / f"examples/keywords/{name}.tflite" for name in ("small", "standard", "depthwise")
+)
 INVOCATION_S, POWER_W = 5e-6, 0.5
 MAC_S = {"CONV_2D": 1e-9, "DEPTHWISE_CONV_2D": 8e-9, "FULLY_CONNECTED": 3e-9}
 
@@ -61,3 +68,12 @@ def campaign(folder, tables, metered=False, **options):
         power=(lambda rows: POWER_W) if metered else None,
         **options,
     )
+
+
+def codes(result):
+    return [warning.code for warning in result.warnings]
+
+
+def ratio_of(one, other, outcome="latency_s", **whose):
+    costs = cost_model(**whose)
+    return ratio(*(costs.predict(load_model(ModelFile(each))) for each in (one, other)), outcome)

@@ -6,17 +6,47 @@ from ai_edge_litert.interpreter import Interpreter
 from opjoule.graph.profile import profile_file
 from opjoule.published import tables
 from opjoule.published.architectures import imagenet_architectures, tiny_architectures
-from opjoule.published.rebuild import count_graphs, write_graph
+from opjoule.published.rebuild import count_files, count_graphs, write_graph
 from tests.conftest import ROOT
 
 KEY = ["model", "precision"]
 
 
+@pytest.mark.slow
 def test_the_shipped_counts_are_those_of_the_rebuilt_graphs():
     models, operators = count_graphs([*imagenet_architectures(), *tiny_architectures()])
     advice = "stale: run `opjoule boards --rebuild`"
     pd.testing.assert_frame_equal(models, tables.models(), obj=advice)
     pd.testing.assert_frame_equal(operators, tables.operators(), obj=advice)
+
+
+@pytest.mark.slow
+def test_the_microcontrollers_counts_are_those_of_their_files(reference_data):
+    counted = count_files(tables.micro_models(), reference_data)
+    for fresh, shipped in zip(
+        counted, (tables.micro_models(), tables.micro_operators()), strict=True
+    ):
+        stale = "stale: run `opjoule boards --rebuild`"
+        pd.testing.assert_frame_equal(fresh, shipped.fillna(""), check_dtype=False, obj=stale)
+
+
+def test_the_microcontrollers_results_are_the_published_ones(reference_data):
+    folder = reference_data / "mcu/measured"
+    names = ("edgemark", "csi_har_esp32", "other_models")
+    theirs = pd.concat(pd.read_csv(folder / f"{name}.csv") for name in names)
+    ours = tables.micro_results()
+    assert len(ours) == 103 and ours["latency_s"].isin(theirs["latency_s"]).all()
+    assert ours["gross_energy_j"].dropna().isin(theirs["gross_energy_j"]).sum() == 24
+
+
+def test_only_sts_later_rigs_ran_less_of_mobilenet_and_all_have_latencies():
+    results = tables.tiny_results().merge(tables.tiny_rigs())
+    pruned = results.query("macs != file_macs")
+    assert set(zip(pruned["measured_by"], pruned["model"], pruned["macs"], strict=True)) == {
+        ("STMicroelectronics", "mobilenet-v1-0.25-96", 4_646_932)
+    }
+    assert set(pruned["round"]) == {"v1.1", "v1.2", "v1.3"}
+    assert results.query("not accelerator")["latency_s"].notna().all()
 
 
 def test_the_counts_agree_with_an_independent_rebuilding(reference_data):

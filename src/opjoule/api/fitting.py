@@ -131,7 +131,7 @@ def _calibrated(
         samples += [sample._replace(value=seconds, steps=steps) for steps, seconds in timings]
         cautions.append(f"A tick of {path.name} is taken as {si_text(1 / rate_hz, 's')}.")
     costs, board = start.kernel_costs.calibrated(samples, board, checked=not campaigns)
-    board = replace(board, cautions=(*board.cautions, *cautions))
+    board = replace(board, rescaled=True, cautions=(*board.cautions, *cautions))
     measured = measurements_of(results) + (measurements_in(campaigns) if campaigns else [])
     return CostModel.of(costs, board, measured)
 

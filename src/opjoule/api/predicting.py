@@ -202,10 +202,12 @@ def _listed(costs: CostModel) -> ListedBoard:
             models[precision], errors[precision] = prices.models, prices.left_out_error
             ends += prices.sizes["macs"]
     elif costs.kernel_costs:
-        scores = costs.kernel_costs.latency.scores
-        basis = "calibrated" if "int8" in scores else "emulated"
-        for precision, score in scores.items():
-            models[precision], errors[precision] = score.models, score.left_out_error
+        latency = costs.kernel_costs.latency
+        basis = "calibrated" if "int8" in latency.scores else "emulated"
+        for precision, score in latency.scores.items():
+            # A rig with other settings says nothing of the error on this board.
+            error = None if latency.borrowed else score.left_out_error
+            models[precision], errors[precision] = score.models, error
     return ListedBoard(
         **_provenance(board),
         name=board.name,
@@ -221,6 +223,3 @@ def _listed(costs: CostModel) -> ListedBoard:
         left_out_error=errors,
         fits_badly=[name for name, error in errors.items() if (error or 0) > POOR_FIT_ERROR],
     )
-
-
-UNKNOWN_OUTCOMES = prediction_record = None  # MOVED

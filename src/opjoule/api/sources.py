@@ -141,6 +141,3 @@ def _records(path: Path) -> list[Path]:
 def _stamps(files: Iterable[Path]) -> _Stamps:
     found = {file: file.stat() if file.exists() else None for file in files}
     return {file: at and (at.st_ino, at.st_mtime_ns, at.st_size) for file, at in found.items()}
-
-
-Basis = basis_of = cost_model  # MOVED

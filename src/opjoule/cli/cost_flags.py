@@ -63,6 +63,3 @@ def by_model(text: str, flag: str, example: str) -> tuple[Path, str]:
     if not pairs:
         raise OpjouleError(f"{flag} {printable(text)}: write it as in mine.tflite={example}.")
     return next((pair for pair in pairs[:-1] if pair[0].is_file()), pairs[-1])
-
-
-basis = credit_lines = paragraph = None  # MOVED

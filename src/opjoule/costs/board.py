@@ -19,6 +19,7 @@ _KERNELS: dict[str, Kernels] = {
 }
 _CLOCKS_MHZ = (0.01, 5000)
 _MOST_POWER_W = 1000
+_RESCALED = "Your own results set the scale."
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Board:
     file_aligned: bool = True  # whether the model's file starts at a multiple of 16 bytes
     power: Power | None = None
     variant: bool = False  # another runtime or lab, on hardware that has a plainer name
+    rescaled: bool = False  # to the user's own results
     simulated: bool = False
     campaign: str | None = None  # the campaigns or the published rig that its costs rest on
     boundary: str | None = None  # what the energy includes
@@ -58,10 +60,12 @@ class Board:
         """What decides a microcontroller's cycles."""
         device = self.device
         core = next((each for each in get_args(Core) if each == device.core), None)
-        if core is None or device.runtime not in _KERNELS:
+        kernels = _KERNELS.get(device.runtime)
+        on_esp32s3 = kernels in ("esp-nn", "esp-nn-ansi")
+        if not (core and kernels) or (kernels != "reference" and on_esp32s3 != (core == "esp32s3")):
             raise OpjouleError(f"opjoule has no model of the kernels that {self.name} runs.")
         cache = {"flash": self.cache, "psram": self.psram_cache, "ram": None}[device.weights_in]
-        kernels, waits = _KERNELS[device.runtime], self.flash_wait_cycles
+        waits = self.flash_wait_cycles
         return Processor(core, kernels, device.weights_in, cache, waits, self.file_aligned)
 
     def require_clock(self) -> float:
@@ -106,6 +110,7 @@ class Board:
             "SIMULATED: these costs come from a simulated rig." if self.simulated else None,
             f"{'Rig' if self.hardware else 'Runtime'}: {rig}." if rig else None,
             *self.cautions,
+            _RESCALED if self.rescaled else None,
             self.full_credit,
             f"Boundary: {self.boundary}." if self.boundary else None,
         ]
@@ -117,4 +122,7 @@ class Board:
 
     @property
     def short_credit(self) -> str | None:
-        return f"{self.credit} {UNVERIFIED}" if self.mlperf else self.credit
+        credit = f"{self.credit} {UNVERIFIED}" if self.mlperf else self.credit
+        if not self.rescaled:
+            return credit
+        return f"{_RESCALED} The costs that they scale: {credit}" if credit else _RESCALED

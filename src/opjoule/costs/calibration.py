@@ -14,7 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from math import exp, hypot, prod
+from math import exp, hypot, log, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ TYPES = ("int16", "float32")  # these have a factor too, against the 8-bit layer
 _EXTRAPOLATED_WIDTH = 0.7  # for a model whose every cycle is in a layer unlike the emulated ones
 _UNKNOWN_BUILD = 1.3  # an unmeasured build may have other loops, so its models stray further
 _PLAIN_LOOPS_SPREAD = 0.2  # floats run reference code, whose speed is the compiler's doing
+# A build may run quite other kernels. These multiples of their spread are tried, at these odds.
+_UNLIKE_KERNELS = {1: 1, 2: 0.2, 4: 0.05}
 _FREE_SPREAD = 1e3
 _MOST_STEPS, _SETTLED = 50, 1e-9
 _PRIOR_OBSERVATIONS = 4  # the usual spread of a model counts as much as this many
@@ -141,16 +143,21 @@ def calibrate(prior: Calibration, observations: Sequence[Observation]) -> Calibr
     precisions = np.array([each.precision for each in observations])
     models = np.array([f"{each.precision} {each.model}" for each in observations])
     groups = {precision: precisions == precision for precision in precisions.tolist()}
-    spreads = np.full(len(observations), usual)
+    noises = np.full(len(observations), usual)
     for _ in range(2):  # the first fit shows how far single models stray on this board
-        logs, covariance = problem.solve(spreads)
+        solutions = [
+            (
+                problem.solve(noises, replace(prior.spreads, kernel=times * prior.spreads.kernel)),
+                odds,
+            )
+            for times, odds in _UNLIKE_KERNELS.items()
+        ]
+        logs, covariance, spreads, _ = max(solutions, key=lambda s: s[0].evidence + log(s[1]))[0]
         misses, slopes = problem.misses(logs)
-        hat = slopes @ covariance @ (slopes.T / spreads**2)  # how the fit follows each observation
+        hat = slopes @ covariance @ (slopes.T / noises**2)  # how the fit follows each observation
         for own in groups.values():
             squares = _PRIOR_OBSERVATIONS * usual**2 + np.sum(misses[own] ** 2)
-            spreads[own] = np.sqrt(
-                squares / (_PRIOR_OBSERVATIONS + np.sum(1 - hat.diagonal()[own]))
-            )
+            noises[own] = np.sqrt(squares / (_PRIOR_OBSERVATIONS + np.sum(1 - hat.diagonal()[own])))
     errors = None
     if len(set(models)) >= _FEWEST_TO_SCORE:
         errors = np.abs(np.expm1(-_left_out(misses, hat, models)))
@@ -158,12 +165,19 @@ def calibrate(prior: Calibration, observations: Sequence[Observation]) -> Calibr
         precision: Score(
             len(set(models[own])),
             None if errors is None else float(np.median(errors[own])),
-            float(spreads[own][0]),
+            float(noises[own][0]),
         )
         for precision, own in groups.items()
     }
     factors = dict(zip(problem.names, np.exp(logs).tolist(), strict=True))
-    return Calibration(factors, tuple(map(tuple, covariance.tolist())), prior.spreads, scores)
+    return Calibration(factors, tuple(map(tuple, covariance.tolist())), spreads, scores)
+
+
+class _Solution(NamedTuple):
+    logs: Floats  # of the factors, at their likeliest
+    covariance: Floats
+    spreads: Spreads
+    evidence: float  # the logarithm of how likely the observations are, with these spreads
 
 
 class _Regression:
@@ -178,8 +192,6 @@ class _Regression:
         self._has = np.array([[name in group for name in self.names] for group in groups], float)
         self._measured = np.log([each.value for each in observations])
         self._start = np.log([prior.factors.get(name, 1.0) for name in self.names])
-        spreads = [_FREE_SPREAD if name == BOARD else prior.spreads.of(name) for name in self.names]
-        self._pull = np.diag(np.array(spreads) ** -2)
 
     def misses(self, logs: Floats) -> tuple[Floats, Floats]:
         """Each each's logarithm less its prediction's, and how the latter moves with `logs`."""
@@ -187,18 +199,23 @@ class _Regression:
         totals = costs.sum(axis=1)
         return self._measured - np.log(totals), costs / totals[:, None] @ self._has
 
-    def solve(self, spreads: Floats) -> tuple[Floats, Floats]:
-        """The likeliest logarithms of the factors and their covariance, by Gauss-Newton steps."""
+    def solve(self, noises: Floats, spreads: Spreads) -> _Solution:
+        """By Gauss-Newton steps. `noises` are the observations' standard deviations."""
+        pulls = np.array([_FREE_SPREAD if n == BOARD else spreads.of(n) for n in self.names]) ** -2
         logs = self._start.copy()
         for _ in range(_MOST_STEPS):
             misses, slopes = self.misses(logs)
-            weighted = slopes.T / spreads**2
-            covariance = np.linalg.inv(weighted @ slopes + self._pull)
-            step = covariance @ (weighted @ misses - self._pull @ (logs - self._start))
+            weighted = slopes.T / noises**2
+            covariance = np.linalg.inv(weighted @ slopes + np.diag(pulls))
+            step = covariance @ (weighted @ misses - pulls * (logs - self._start))
             logs += step / max(1, np.abs(step).max())  # a long step could overshoot
             if np.abs(step).max() < _SETTLED:
                 break
-        return logs, np.asarray(covariance)
+        strain = np.sum((misses / noises) ** 2) + pulls @ (logs - self._start) ** 2
+        evidence = (
+            np.linalg.slogdet(covariance * pulls)[1] - strain
+        ) / 2  # Laplace's approximation
+        return _Solution(logs, covariance, spreads, float(evidence))
 
 
 def _left_out(misses: Floats, hat: Floats, models: NDArray[np.str_]) -> Floats:

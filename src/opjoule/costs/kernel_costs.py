@@ -96,7 +96,8 @@ class KernelCosts:
         ]
         if not counts:
             return f"Emulated cycles, with no {precision} measurement to scale them"
-        return f"Emulated cycles, scaled to {max(counts):,} measured model{'s' * (max(counts) > 1)}"
+        models = f"{max(counts):,} measured model{'s' * (max(counts) > 1)}"
+        return f"Emulated cycles, scaled to {models}" + " on a related rig" * self.latency.borrowed
 
     def scaled_by(self, results: Sequence[Result], board: Board) -> tuple[Self, Board]:
         return self.calibrated(list(map(Sample.of, results)), board)
@@ -109,13 +110,17 @@ class KernelCosts:
         Samples that are `checked` must be near the estimate. A campaign's cannot hold a wrong unit.
         """
         costs = self
-        for outcome in (LATENCY, NET_ENERGY, GROSS_ENERGY):  # an energy starts from the latency
+        for outcome in (LATENCY, NET_ENERGY, GROSS_ENERGY):
             if not (own := [each for each in samples if each.outcome == outcome]):
                 continue
             observations = _observations(own, board)
             if checked:
                 costs._refuse_slips(observations, outcome, board)
-            fitted = calibrate(costs.latency, observations)
+            # An energy starts from the new latency only if that knows other models, so that what
+            # one model shows is not counted twice.
+            timed = {each.model for each in samples if each.outcome == LATENCY}
+            same = timed <= {each.model for each in own}
+            fitted = calibrate((self if same else costs).latency, observations)
             if outcome == LATENCY:
                 energies = {name: self._at_its_power(fitted, name) for name in self.energies}
                 costs = replace(costs, latency=fitted, energies=energies)

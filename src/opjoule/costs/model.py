@@ -9,7 +9,7 @@ from typing import Self
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_json
 from opjoule.common.text import joined, printable
-from opjoule.common.units import OUTCOME_NAMES
+from opjoule.common.units import OUTCOME_NAMES, OUTCOMES
 from opjoule.costs.board import Board
 from opjoule.costs.kernel_costs import KernelCosts
 from opjoule.costs.operator_costs import OperatorCosts
@@ -47,16 +47,18 @@ class CostModel:
             priced = self.priced(model)
         except NoEstimate:
             priced = Prediction(self.board.name, "measured", {})
-        read = {
-            o: each.estimate(priced.estimates.get(o)) for o, each in measurement.readings.items()
-        }
-        measured = Prediction(
-            self.board.name,
-            "measured",
-            priced.estimates | read,
-            warnings=priced.warnings if priced.estimates.keys() - read.keys() else [],
+        readings = measurement.readings
+        read = {name: each.estimate(priced.estimates.get(name)) for name, each in readings.items()}
+        # Beside an energy that was read, another that is only predicted would pass for a reading.
+        wanted = (LATENCY,) if read.keys() - {LATENCY} else OUTCOMES
+        unread = {o: each for o, each in priced.estimates.items() if o in wanted and o not in read}
+        measured = replace(
+            priced
+            if unread
+            else replace(priced, warnings=[], extrapolated=False, incomplete=False),
+            basis="measured",
+            estimates=read | unread,
             clock_hz=self.board.clock_hz if self.kernel_costs else None,
-            kernel_paths=priced.kernel_paths,
             measured=tuple(read),
             modelled=self._with_energy(priced) if priced.estimates else None,
         )
@@ -136,7 +138,7 @@ class CostModel:
             results = [
                 r if r.outcome in priced else r._replace(outcome=NET_ENERGY) for r in results
             ]
-        costs, board = self.require_costs().scaled_by(results, self.board)
+        costs, board = self.require_costs().scaled_by(results, replace(self.board, rescaled=True))
         # The files that were measured before were measured on another board.
         return CostModel.of(costs, board, measurements_of(results))
 
@@ -193,6 +195,3 @@ def measurements_of(results: Iterable[Result]) -> list[Measurement]:
         Measurement(key, {outcome: Reading(geometric_mean(each)) for outcome, each in own.items()})
         for key, own in values.items()
     ]
-
-
-Memory = OUT_OF_RANGE = OUTCOMES = None  # MOVED: goes with the old compare

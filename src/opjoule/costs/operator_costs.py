@@ -7,6 +7,7 @@ errors on families left out of the fit. Those never leave the measured range and
 measured operators, so it widens for a model that is unlike them, at two rates that are judgements.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import exp, hypot, log
@@ -56,15 +57,19 @@ class Coverage(NamedTuple):
     least: Floats  # by entry of SIZES
     most: Floats
 
-    def unmeasured_share(self, parts: Floats) -> Floats:
-        """The share of a cost that lies beyond the most that any measured model had of a term."""
-        return np.asarray(np.maximum(shares(parts) - self.largest_shares, 0).sum(axis=-1))
+    def unmeasured_shares(self, parts: Floats) -> Floats:
+        """By term, the share of a cost that lies beyond the most that any measured model had."""
+        return np.maximum(shares(parts) - self.largest_shares, 0)
+
+    def doublings_outside(self, sizes: Floats) -> Floats:
+        """By entry of SIZES. They are negative below the measured range."""
+        own, low, high = (np.log2(np.maximum(x, 1)) for x in (sizes, self.least, self.most))
+        return np.asarray(own - np.clip(own, low, high))
 
     def extrapolation_width(self, parts: Floats, sizes: Floats) -> Floats:
-        own, low, high = (np.log2(np.maximum(x, 1)) for x in (sizes, self.least, self.most))
-        doublings = np.maximum(np.maximum(low - own, own - high), 0).max(axis=-1)
-        unmeasured = WHOLLY_UNMEASURED * self.unmeasured_share(parts)
-        return np.asarray(np.hypot(unmeasured, _PER_DOUBLING_OUTSIDE * doublings))
+        unmeasured = WHOLLY_UNMEASURED * self.unmeasured_shares(parts).sum(axis=-1)
+        outside = _PER_DOUBLING_OUTSIDE * np.abs(self.doublings_outside(sizes)).max(axis=-1)
+        return np.asarray(np.hypot(unmeasured, outside))
 
 
 def shares(parts: Floats) -> Floats:
@@ -100,10 +105,16 @@ class Prices:
         value = float(by_term.sum())
         if self.usual_width is None:
             return Estimate(value, None, by_step)
-        own = hypot(self.usual_width, coverage.extrapolation_width(by_term, work.total_sizes))
-        factor = exp(min(hypot(own, self.scale_width), _WIDEST))
-        interval = (value / factor, value * factor)
-        return Estimate(value, interval, by_step, min(own, _WIDEST), {"scale": self.scale_width})
+        # Two models that lie outside the measured ones in the same way are missed alike.
+        unmeasured, terms = defaultdict[str, float](float), (*work.by_term[0], INVOCATION)
+        for (kind, _), share in zip(terms, coverage.unmeasured_shares(by_term), strict=True):
+            unmeasured[kind] += float(share)
+        stretch = WHOLLY_UNMEASURED * sum(unmeasured.values()) / (hypot(*unmeasured.values()) or 1)
+        shared = {kind: stretch * share for kind, share in unmeasured.items() if share}
+        doublings = max(coverage.doublings_outside(work.total_sizes).tolist(), key=abs)
+        shared |= {"size": _PER_DOUBLING_OUTSIDE * doublings, "scale": self.scale_width}
+        factor = exp(min(hypot(self.usual_width, *shared.values()), _WIDEST))
+        return Estimate(value, (value / factor, value * factor), by_step, self.usual_width, shared)
 
     def scaled(self, factor: float, width: float) -> Self:
         prices = {
@@ -133,7 +144,8 @@ class Prices:
             for price, labels in unmeasured.items()
         ]
         _, by_term, coverage = self._parts(work)
-        if not notices and (share := float(coverage.unmeasured_share(by_term))) > _MUCH_UNMEASURED:
+        share = float(coverage.unmeasured_shares(by_term).sum())
+        if not notices and share > _MUCH_UNMEASURED:
             said = f"{share:.0%} of its cost lies in work that the measured models have little of"
             notices.append(Notice("unmeasured_work", said, share=share))
         for (name, label), size in zip(SIZES.items(), work.total_sizes.tolist(), strict=True):

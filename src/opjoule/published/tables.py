@@ -6,11 +6,7 @@ from math import nan
 import pandas as pd
 
 from opjoule.published import DATA
-from opjoule.published.credit import BOARD_NAMES as BOARD_NAMES
-from opjoule.published.credit import MLCOMMONS_NOTICE as MLCOMMONS_NOTICE
-from opjoule.published.credit import RUNTIME_NAMES as RUNTIME_NAMES
-from opjoule.published.credit import TINY_BOUNDARY as TINY_BOUNDARY
-from opjoule.published.credit import WALL_BOUNDARY as WALL_BOUNDARY
+from opjoule.published.credit import BOARD_NAMES, RUNTIME_NAMES
 from opjoule.runtimes.cycles import Cache, Processor, count_cycles
 from opjoule.runtimes.layers import Layer
 

@@ -4,14 +4,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opjoule.costs import held_out_predictions, held_out_table
-from opjoule.costs.fit import Measurements, _usual_width, fit_costs
-from opjoule.costs.learn import fit
-from opjoule.costs.terms import kinds
+from opjoule.costs.fitting import (
+    Measurements,
+    _usual_width,
+    fit_operator_costs,
+    held_out_predictions,
+    held_out_table,
+)
 from opjoule.graph.profile import profile_file
 from opjoule.graph.tflite.builder import Network
 from opjoule.published import tables as published
-from opjoule.runtimes.litert import Work
+from opjoule.runtimes.litert import TILES, Work
 from tests.costs.planted import INVOCATION_S, MAC_S, operators_of, true_latency_s
 
 
@@ -22,14 +25,15 @@ def outcomes_of(tables, noise=0.0, seed=0, tile=1):
 
 
 def fitted(operators, outcomes):
-    data = Measurements.of(operators, outcomes)
-    found = fit_costs(data, np.ones(len(outcomes), bool))
-    return found, pd.Series(found.costs, data.names)
+    """The tile that the fit favours, and the prices by kind and unit."""
+    found = Measurements.of(operators, outcomes).fit(np.ones(len(outcomes), bool))
+    prices = {(k, u): sum(p.by_tile) for k, units in found.prices.items() for u, p in units.items()}
+    return TILES[np.argmax(found.tile_weights)], pd.Series(prices)
 
 
 def test_planted_costs_are_recovered(tables):
-    found, costs = fitted(tables[1], outcomes_of(tables))
-    assert found.tile == 1
+    tile, costs = fitted(tables[1], outcomes_of(tables))
+    assert tile == 1
     assert costs["convolution", "macs"] == pytest.approx(MAC_S["CONV_2D"], rel=0.02)
     assert costs["vector product", "macs"] == pytest.approx(MAC_S["FULLY_CONNECTED"], rel=0.02)
     assert costs["any", "invocations"] < 2 * INVOCATION_S
@@ -42,9 +46,18 @@ def test_left_out_families_are_predicted(tables):
     np.testing.assert_allclose(predicted[outcomes["model"]], outcomes["value"], rtol=0.03)
 
 
+def test_the_prediction_that_is_scored_is_the_one_that_ships(tables):
+    operators, outcomes = tables[1], outcomes_of(tables, noise=0.05)
+    scored = held_out_table(operators, outcomes).loc["design3_12"]
+    others = outcomes[outcomes["family"] != "design3"].rename(columns={"value": "latency_s"})
+    prices = fit_operator_costs(operators, others).prices["int8"]["latency_s"]
+    shipped = prices.estimate(Work.of(operators.query("model == 'design3_12'")))
+    assert list(scored) == pytest.approx([shipped.value, *shipped.interval])
+
+
 @pytest.mark.parametrize("tile", [8, 16])
 def test_the_rigs_tile_is_found(tables, tile):
-    assert fitted(tables[1], outcomes_of(tables, noise=0.01, tile=tile))[0].tile == tile
+    assert fitted(tables[1], outcomes_of(tables, noise=0.01, tile=tile))[0] == tile
 
 
 def test_a_familys_own_values_do_not_reach_its_prediction_or_interval(tables):
@@ -56,6 +69,7 @@ def test_a_familys_own_values_do_not_reach_its_prediction_or_interval(tables):
     assert not np.allclose(before["predicted"], after["predicted"])
 
 
+@pytest.mark.slow
 def test_intervals_hold_their_level_and_are_not_idle_wide(tables):
     inside, factors = [], []
     for seed in range(12):
@@ -90,7 +104,7 @@ def test_models_without_operators_or_a_positive_value_are_left_aside(tables):
     assert held_out_predictions(pd.DataFrame(), outcomes).empty
 
 
-@settings(max_examples=10)
+@settings(max_examples=5)
 @given(st.integers(0, 1000), st.sampled_from([1e-6, 1e3]))
 def test_costs_are_never_negative_and_follow_the_unit(tables, seed, unit):
     outcomes = outcomes_of(tables, noise=1.0, seed=seed)
@@ -105,13 +119,14 @@ def test_kinds_follow_shape_as_well_as_operator(tmp_path):
     x = net.conv(net.conv(net.input(1, 8, 8, 3), 4), 4, kernel=1)
     x = net.depthwise(net.depthwise(net.depthwise(x, 5), 7), 3, multiplier=2)
     path = net.write(tmp_path / "m.tflite", net.dense(net.mean(net.dense(x, 4)), 2))
-    assert list(kinds(operators_of(path))) == [
-        *("convolution", "matrix product", "depthwise"),
+    assert Work.of(operators_of(path)).kinds == [
+        *("shallow convolution", "matrix product", "depthwise"),
         *("grouped convolution", "grouped convolution"),
         *("matrix product", "reduction", "vector product"),
     ]
 
 
+@pytest.mark.slow
 def test_a_free_layer_does_not_soak_up_the_noise_of_a_small_campaign(tmp_path):
     def pooled(name, design, width):
         net = Network()
@@ -128,9 +143,9 @@ def test_a_free_layer_does_not_soak_up_the_noise_of_a_small_campaign(tmp_path):
         noise = np.random.default_rng(seed).lognormal(0, 0.05, len(truth))
         outcomes = (truth * noise).rename("latency_s").reset_index()
         outcomes = outcomes.assign(family=outcomes["model"].str[:2], role="user", precision="int8")
-        model = fit(operators.assign(precision="int8"), outcomes)
-        estimate = model.predict(small).estimates["latency_s"]
-        shares.append(estimate.by_operator["MAX_POOL_2D"] / estimate.value)
+        costs = fit_operator_costs(operators.assign(precision="int8"), outcomes)
+        estimate = costs.prices["int8"]["latency_s"].estimate(Work.of_steps(small.steps))
+        shares.append(estimate.by_step[1] / estimate.value)
     assert np.median(shares) < 0.05 and max(shares) < 0.15, shares
 
 

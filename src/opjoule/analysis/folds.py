@@ -1,1 +1,0 @@
-from opjoule.costs.folds import folds  # noqa: F401  # MOVED

@@ -1,1 +1,0 @@
-from opjoule.costs.prediction import Estimate  # noqa: F401  # MOVED

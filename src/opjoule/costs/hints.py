@@ -1,1 +1,0 @@
-kernel_hints = None  # MOVED: goes with the old compare
