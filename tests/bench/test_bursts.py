@@ -1,6 +1,7 @@
 """Steady timing, on a scripted clock where the truth is known, and through the real runtime."""
 
 import random
+from itertools import cycle, islice
 from types import SimpleNamespace
 
 import numpy as np
@@ -80,3 +81,24 @@ def test_the_turns_leave_a_core_that_stays_busy(monkeypatch):
     computer.work(0.001)
     (timing,) = computer.timings([1e-4], quiet)
     assert core == [1] and timing.latency_s == pytest.approx(1e-4, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "costs_s", [[2e-6, 3e-3] * 8, [1e-6] * 119 + [2e-3], [1e-6, 5e-6, 3e-6], [0.05, 1e-6, 0.02]]
+)
+def test_work_that_varies_gives_the_mean_of_its_examples_within_the_clock(monkeypatch, costs_s):
+    computer, quiet = SharedComputer(monkeypatch, busy=lambda _: False), bursts.QuietDetector()
+    quiet.known, bank = True, cycle(costs_s)
+    model = bursts.Bursts(
+        lambda count: computer.work(sum(islice(bank, count))),
+        len(costs_s),
+        np.mean(costs_s),
+        work_varies=True,
+    )
+    turns = bursts.Interleaving([model], 0.02, 1, 1, quiet)
+    while turns.advance(1) < 1:
+        pass
+    timing = model.timing(quiet)
+    assert timing.latency_s == pytest.approx(np.mean(costs_s), rel=1e-3)
+    assert timing.inferences % len(costs_s) == 0
+    assert 0.02 <= model.worked_s <= 4 * 0.02 + 3 * sum(costs_s)

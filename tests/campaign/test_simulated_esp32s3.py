@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from tests.runtimes.operators import one_weighted
 
 from opjoule.analysis.measured import is_complete, measured_models
 from opjoule.bench.faults import NotDeployed
@@ -21,14 +22,13 @@ from opjoule.common.errors import OpjouleError
 from opjoule.common.tables import read_own_table
 from opjoule.graph.profile import profile_file
 from opjoule.graph.tflite.builder import Network
-from opjoule.graph.tflite.writer import Node
+from opjoule.graph.tflite.writer import GraphWriter, Node
 from opjoule.records.campaign import open_campaign
 from tests.bench.pages import run_page
 from tests.bench.rigs import findings_of, host_of, run_freeze
 from tests.bench.test_link import Scripted
 from tests.graph.tiny import tiny_model
 from tests.runtimes.layers import named_layer
-from tests.runtimes.operators import one_weighted
 
 pytestmark = pytest.mark.slow
 
@@ -338,3 +338,26 @@ def test_the_page_runs_from_top_to_bottom_in_an_empty_folder(tmp_path):
     assert {words[0] for words in commands} == {"doctor", "firmware", "measure", "zero"}
     assert printed.count("Ready to measure") == 2 and "Valid trials on sim-esp32s3" in printed
     assert (tmp_path / "my-firmware/esp32s3/sdkconfig.flash-4mb").is_file()
+
+
+def test_without_the_wheel_litert_checks_the_boards_outputs(suitability_of, base_install):
+    found = suitability_of([SOUND, WRONG[1]], "try_faulty_layers=true")
+    assert found.reason.dropna().to_dict() == {WRONG[1]: "wrong_outputs"} and found.deployed[SOUND]
+
+
+@pytest.mark.parametrize("rig", ["host-tflm", "sim-esp32s3"])
+def test_a_model_that_tflite_micro_runs_wrongly_gets_no_trial(command, tflm_binding, tmp_path, rig):
+    """Its file stores a batch of 1 for a tensor whose real batch is 4, and the runtime is silent."""
+    files = []
+    for name, batch in {"stale": -1, "sound": 4}.items():
+        graph = GraphWriter()
+        given, output = graph.tensor([1, 4, 4, 1]), graph.tensor([batch, 2, 2, 1])
+        blocks = [graph.constant(np.array(each, np.int32)) for each in ([2, 2], [[0, 0], [0, 0]])]
+        graph.operator("SPACE_TO_BATCH_ND", [given, *blocks], [output])
+        graph.ports([given], [output])
+        files.append(graph.write(tmp_path / f"{name}.tflite"))
+    quick = ["--set", "meter=none", "--window", 1e-3, "--repetitions", 1, "--out", "c"]
+    assert command("measure", "--rig", rig, *files, *quick).returncode == 1
+    campaign = open_campaign("c")
+    assert list(campaign.trials.model) == ["sound"] and campaign.operators.inputs.notna().all()
+    assert not campaign.suitability.set_index("model").deployed["stale"]

@@ -4,6 +4,7 @@ import platform
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 from opjoule.campaign.own_files import own_workloads
 from opjoule.campaign.trial import next_group
@@ -52,3 +53,42 @@ def test_a_group_is_limited_in_number_time_and_memory(tmp_path):
     assert len(next_group([small] * 210, 0.1)) == 105
     assert len(next_group([small] * 12, 10)) == 6
     assert 1 < len(next_group([large] * 30, 0.1)) < 13
+
+
+def counting_loop(path):
+    """A WHILE that counts up to its input, so that an input of 0 is nearly free."""
+    graph = GraphWriter()
+
+    def scalars(count, dtype="int32"):
+        return [graph.tensor((), dtype) for _ in range(count)]
+
+    (end,), results = scalars(1), scalars(2)
+    zero = graph.constant(np.array(0, np.int32))
+    graph.operator("WHILE", [zero, end], results, schema.WhileOptionsT(1, 2))
+    graph.ports([end], results[:1])
+    graph.begin_subgraph()
+    given, going = scalars(2), scalars(1, "bool")
+    graph.operator("LESS", given, going)
+    graph.ports(given, going)
+    graph.begin_subgraph()
+    (count, end), stepped = scalars(2), scalars(1)
+    one = graph.constant(np.array(1, np.int32))
+    graph.operator("ADD", [count, one], stepped, schema.AddOptionsT())
+    graph.ports([count, end], [*stepped, end])
+    return graph.write(path)
+
+
+@pytest.mark.parametrize("timing", ["steady", "mean"])
+def test_a_loop_costs_the_mean_of_its_examples_and_not_the_easiest(tmp_path, timing):
+    """The first example is thousands of times cheaper than the mean, so wide bounds do."""
+    model = counting_loop(tmp_path / "loop.tflite")
+    np.save(tmp_path / "mixed.npy", np.array([0, 0, 0, 4000], np.int32))
+    np.save(tmp_path / "even.npy", np.array([1000] * 4, np.int32))
+    inputs = [tmp_path / "mixed.npy", tmp_path / "even.npy"]
+    campaign = run_files([model] * 2, tmp_path / "c", inputs, timing=timing, window_s=0.02)
+    trials = campaign.trials.groupby("model")
+    mixed_s, even_s = trials.latency_s.min()
+    assert 0.25 < mixed_s / even_s < 4 and set(campaign.trials.examples) == {4}
+    if timing == "mean":
+        mixed, even = trials.inferences.max()
+        assert mixed < 10 * even

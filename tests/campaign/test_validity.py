@@ -142,3 +142,33 @@ def test_a_sleeping_microcontroller_is_a_reading_once_the_rig_says_so():
         *validity.sample_faults(asleep, 0.01, rig, RULES),
         *validity.shunt_faults(asleep, rig),
     ]
+
+
+def test_a_window_is_sized_by_whole_passes_where_the_work_varies(freeze):
+    """On any rig with mean timing. Sized by its first example, this window would last hours."""
+
+    class Branching(ScriptedTarget):
+        def infer(self, inferences, examples):
+            passes, rest = divmod(inferences, examples)
+            return Window(0, passes * sum(costs_s[:examples]) + sum(costs_s[:rest]))
+
+    costs_s = [1e-6] * 110 + [0.2] * 10
+    workload = frozen_workloads(freeze, ["int8"])[0]
+    branching = replace(workload, profile=workload.profile._replace(operator_names={"IF"}))
+    rig = resolve_rig("host", {"window_s": 10, "target": "own"})
+    with open_rig(rig, 0, target=Branching(0)) as instruments:
+        row = TrialRunner(instruments, RULES).trial(branching).row
+    assert row["latency_s"] == pytest.approx(np.mean(costs_s)) and 10 <= row["active_s"] < 13
+
+
+@pytest.mark.parametrize("step_a", [1.25e-3, 1e-7])
+@pytest.mark.parametrize("frozen", [np.s_[:0], np.s_[700:1000], np.s_[1200:1300]])
+def test_a_meter_that_freezes_briefly_at_a_plausible_value_breaks_its_trial(step_a, frozen):
+    """The first freeze holds the idle reading over three tenths of the active window."""
+    true_a = 0.55 + 0.16 * ((TIME_S > 7) & (TIME_S <= 17))
+    current_a = np.round(np.random.default_rng(0).normal(true_a, 0.005) / step_a) * step_a
+    current_a[frozen] = np.median(current_a[:700] if frozen.start == 700 else current_a[800:1600])
+    samples = Samples(TIME_S, 5 * current_a, np.full(2400, 5.0), current_a, 40.0)
+    windows = {"idle_before": Window(1, 6), "active": Window(7, 17), "idle_after": Window(18, 23)}
+    found = reasons(evaluate(samples, windows, 0.01, PI, RULES).faults)
+    assert found == ["stuck"] * bool(frozen.stop)

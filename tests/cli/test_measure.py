@@ -1,6 +1,10 @@
 import json
-import shutil
+import os
+import subprocess
+import sys
+from dataclasses import asdict
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -8,18 +12,26 @@ from opjoule.api.measuring import measure
 from opjoule.campaign.own_files import own_workloads
 from opjoule.cli import main
 from opjoule.common.errors import OpjouleError
+from opjoule.graph.profile import profile_file
 from opjoule.graph.tflite.builder import Network
 from opjoule.records.campaign import open_campaign
+from opjoule.records.identity import measured_key
 from tests.bench.rigs import SHORT_SIM
+from tests.campaign.test_own_files import one_operator
 from tests.conftest import ROOT
 from tests.graph.generated import recurrent_network
 from tests.graph.tiny import tiny_model
 
+pytestmark = pytest.mark.slow
 
-@pytest.fixture
-def run(capsys, monkeypatch, tmp_path):
+
+@pytest.fixture(autouse=True)
+def outside_the_study(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
+
+@pytest.fixture
+def run(capsys):
     def run(*args):
         status = main(["measure", *map(str, args)])
         return status, capsys.readouterr().out
@@ -65,20 +77,10 @@ def test_a_board_with_a_marker_has_valid_shams(run, tmp_path):
     assert "Sham trials, which run nothing and set that limit: 1." in text
 
 
-def test_sharing_is_not_urged_for_a_campaign_that_share_refuses(capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(ROOT / "params.yaml", tmp_path)
-    (tmp_path / "src").symlink_to(ROOT / "src")
-    model = str(tiny_model(tmp_path / "m.tflite"))
-    assert main(["measure", "--rig", "host", model, "--window", "1e-3", "--repetitions", "1"]) == 0
-    errors = capsys.readouterr().err
-    assert "git clean -fdx" in errors and "opjoule share" not in errors
-
-
 def test_calibration_needs_no_model_and_no_freeze(run):
     quick = ["--window", 1e-4, "--repetitions", 1, "--set", "precisions=[int8]"]
     status, text = run("--rig", "host", "--calibration", *quick, "--out", "c")
-    assert status == 0 and "opjoule predict" in text
+    assert status == 0 and "35 calibration graphs" in text and "Next: opjoule predict" in text
     assert set(open_campaign("c").models.role) == {"calibration"}
 
 
@@ -122,3 +124,72 @@ def test_calibration_that_is_switched_off_in_words_is_off(tmp_path):
     file = tiny_model(tmp_path / "mine.tflite", 4, "int8")
     done = measure(file, only="mine", out=tmp_path / "c", settings=settings)
     assert [each.model for each in done.results] == ["mine"]
+
+
+def test_the_function_and_the_command_give_the_same_beside_a_file_of_rigs(run, tmp_path):
+    (tmp_path / "rigs.yaml").write_text("sim-pi4: {shunt_ohm: 0.01, idle_s: 0.3, guard_s: 0}")
+    model = tiny_model(tmp_path / "m.tflite")
+    done = measure(model, rig="sim-pi4", out="a/c", settings={"window_s": 0.5, "repetitions": 1})
+    assert done.campaign.manifest.identity["shunt_ohm"] == 0.01
+    _, text = run(
+        "--rig", "sim-pi4", model, "--window", 0.5, "--repetitions", 1, "--out=b/c", "--json"
+    )
+    assert json.loads(text) == [asdict(each) | {"campaign": "b/c"} for each in done.results]
+
+
+def test_the_function_leaves_the_callers_environment_alone(tmp_path):
+    script = (
+        "import os, opjoule; before = dict(os.environ)\n"
+        "opjoule.measure('m.tflite', out='c', settings={'window_s': 1e-3, 'repetitions': 1})\n"
+        "assert dict(os.environ) == before"
+    )
+    tiny_model(tmp_path / "m.tflite")
+    env = os.environ | {"KERAS_BACKEND": "jax", "PYTHONPATH": str(ROOT / "src")}
+    subprocess.run([sys.executable, "-c", script], env=env, check=True)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"models": "absent.tflite"},
+        {"models": bytearray(b"no model")},
+        {"models": 7},
+        {"out": "m.tflite"},
+        {"out": 7},
+        {"rigs": "absent.yaml"},
+        {"inputs": np.zeros((2, 8, 8, 3))},
+        {"shapes": (1, 8, 8, 3)},
+        {"settings": ["threads=2"]},
+        {"families": [1]},
+        {"only": [1]},
+        {"bridge": "3"},
+        {"seed": "x"},
+        {"meter": object()},
+    ],
+    ids=str,
+)
+def test_a_bad_argument_is_an_opjoule_error(arguments, tmp_path):
+    with pytest.raises(OpjouleError):
+        measure(**{"models": tiny_model(tmp_path / "m.tflite"), "out": "c"} | arguments)
+
+
+def test_a_measurement_is_kept_under_the_shape_that_it_was_made_at(tmp_path):
+    """One array suits both shapes here, as many short examples or as one long one."""
+    model = one_operator(tmp_path / "open.tflite", "ABS", [(1, -1, 3)], "float32")
+    np.save("x.npy", np.ones((40, 3)))
+    quick = {"inputs": "x.npy", "settings": {"window_s": 1e-4, "repetitions": 1}}
+    with pytest.raises(OpjouleError, match="None of the files"):  # and it names --shape
+        measure(model, out="c", **quick)
+    (row,) = measure(model, shapes=[(1, 40, 3)], out="c", **quick).campaign.models.to_dict(
+        "records"
+    )
+    assert measured_key(row) == profile_file(model, shapes=[(1, 40, 3)]).key()
+    assert measured_key(row) != profile_file(model).key()
+    with pytest.raises(OpjouleError, match="shapes or inputs that changed: open.fp32"):
+        measure(model, shapes=[(1, 1, 3)], out="c", **quick)
+
+
+def test_two_files_with_names_in_chinese_stay_two_models(tmp_path):
+    files = [tiny_model(tmp_path / f"{name}.tflite") for name in ("小模型", "大模型")]
+    done = measure(files, out="c", settings={"window_s": 1e-4, "repetitions": 1})
+    assert [each.model for each in done.results] == ["小模型", "大模型"] and done.complete

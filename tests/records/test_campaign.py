@@ -78,6 +78,7 @@ def test_a_cell_of_the_wrong_kind_is_named(folder, table, column, text, words):
         getattr(open_campaign(folder), table)
 
 
+@pytest.mark.slow
 def test_a_campaign_that_a_spreadsheet_saved_reads_the_same_and_resumes(freeze, tmp_path):
     with pytest.raises(OpjouleError, match="is full"):
         full = quick_sim(sim={"fault": "full_disk", "fault_trials": [3]})

@@ -61,6 +61,7 @@ def test_each_kind_of_damage_is_named(folder, caplog):
     assert set(campaign.traces().trace) == set(campaign.trials.trace) - {"r1-002.npz"}
 
 
+@pytest.mark.slow
 def test_what_was_damaged_is_measured_again_and_nothing_else(tmp_path):
     freeze, rig = open_freeze(V1 / "freeze"), quick_sim(precisions=["int8"])
     before = run_freeze(freeze, rig, tmp_path, 1, in_place=True).trials
@@ -124,6 +125,7 @@ def test_links_and_pipes_are_refused(folder, frozen, tmp_path):
             odd.unlink()
 
 
+@pytest.mark.slow
 def test_links_that_dvc_made_into_its_cache_are_followed(folder, frozen, tmp_path):
     repo = pytest.importorskip("dvc.repo").Repo
     settings = {"cache": {"type": "symlink", "dir": str(tmp_path / "elsewhere")}}

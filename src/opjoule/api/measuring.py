@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -81,6 +82,9 @@ def measure(
     the command, it reads the file `rigs`, or else this folder's rigs.yaml. A `meter` or `target` of
     your own takes the place of the rig's.
     """
+    _require_kinds(
+        only=only, families=families, bridge=bridge, seed=seed, meter=meter, target=target
+    )
     with _plain_errors(), tempfile.TemporaryDirectory(prefix="opjoule-") as scratch:
         study, files = Study.find(), [model_file(each, None, shapes) for each in each_model(models)]
         changes, thresholds = _rig_changes(rig, rigs, settings)
@@ -128,7 +132,7 @@ def measure(
             top_up=top_up,
             earlier=_earlier(study, folder, in_place=bool(out)),
             bridge=bridge,
-            order_seed=seed,
+            order_seed=None if seed is None else int(seed),
             random_order=not chosen.simulated,  # so that a rehearsal can be repeated
             git_commit=git_commit(study) if study else None,
             meter=meter,
@@ -203,6 +207,22 @@ def _rules(study: Study | None, changes: Any) -> Validity:
     if study and isinstance(changes, dict):
         changes = read_params(study).validity.model_dump() | changes
     return Validity.parse(changes, "--set validity.KEY=VALUE")
+
+
+def _require_kinds(
+    *, only: Any, families: Any, bridge: Any, seed: Any, meter: Any, target: Any
+) -> None:
+    """What argparse makes sure of for the command."""
+    if not all(isinstance(name, str) for name in _listed(only) + _listed(families)):
+        raise OpjouleError("`only` and `families` each take a name or a list of names.")
+    if not (isinstance(bridge, Integral) and isinstance(seed, Integral | None)):
+        raise OpjouleError("`bridge` and `seed` each take a whole number.")
+    for role, part, needed in ("meter", meter, "period_s"), ("target", target, "infer"):
+        if part is not None and not hasattr(part, needed):
+            raise OpjouleError(
+                f"`{role}` takes an opjoule.parts.{role.title()}. To choose one by its name, use "
+                f"settings={{'{role}': NAME}}."
+            )
 
 
 def _path(argument: str, value: object) -> Path:

@@ -9,6 +9,7 @@ from opjoule.bench.inputs import Array
 from opjoule.bench.interfaces import Board, BoardState, Samples
 from opjoule.bench.settings import RigSettings
 from opjoule.bench.thresholds import Validity
+from opjoule.traces.faults import frozen_runs
 
 _FEW_SAMPLES = 8  # so few may all be equal on a sound meter that counts whole watts
 _LIVE_V = 0.5  # below any processor's supply
@@ -155,7 +156,14 @@ def _gaps(time_s: Array, period_s: float, rules: Validity) -> Iterator[Fault]:
 
 
 def _stuck(samples: Samples, rules: Validity) -> Iterator[Fault]:
-    changes = np.flatnonzero(np.diff(samples.power_w))
-    longest_s = np.diff(samples.time_s[[0, *changes, -1]]).max()
-    if longest_s >= rules.stuck_s or (not len(changes) and len(samples.time_s) > _FEW_SAMPLES):
+    """A reading that stays the same throughout, for `stuck_s`, or longer than its noise allows."""
+    time_s, changes = samples.time_s, np.flatnonzero(np.diff(samples.power_w))
+    longest_s = np.diff(time_s[[0, *changes, -1]]).max()
+    if longest_s >= rules.stuck_s or (not len(changes) and len(time_s) > _FEW_SAMPLES):
         yield Fault("stuck", f"The meter's reading did not change for {longest_s:.1f} s.")
+        return
+    readings = [each for each in (samples.current_a, samples.power_w) if each is not None]
+    if runs := [run for each in readings for run in frozen_runs(each)]:
+        longest_s = max(time_s[stop - 1] - time_s[start] for start, stop in runs)
+        detail = f"The meter repeated one value for {longest_s:.2g} s, which its noise rules out."
+        yield Fault("stuck", detail)

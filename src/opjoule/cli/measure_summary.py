@@ -53,20 +53,15 @@ def print_summary(campaign: Campaign, results: Sequence[Measured]) -> None:
 
 
 def remind_of_unshared() -> None:
-    if (study := Study.find()) and (unshared := unshared_campaigns(study)):
-        count = len(unshared)
-        which = (
-            f"{count} campaigns in measurements/local are"
-            if count > 1
-            else "A campaign in measurements/local is"
+    """Only a freeze's campaigns can be shared."""
+    study = Study.find()
+    unshared = unshared_campaigns(study) if study else []
+    if folders := [str(each.folder) for each in unshared if each.manifest.freeze_id]:
+        count = f"{len(folders)} campaigns are" if len(folders) > 1 else "A campaign is"
+        say(
+            f"{count} only in measurements/local, and not yet part of the study. To add one: "
+            f"opjoule share {shlex.quote(folders[-1])}"
         )
-        advice = "Copy what you need elsewhere."
-        if shareable := [each for each in unshared if each.manifest.freeze_id is not None]:
-            advice = (
-                "Copy what you need elsewhere, or hand a freeze's campaign to DVC, as in: "
-                f"opjoule share {shlex.quote(str(shareable[-1].folder))}"
-            )
-        say(f"{which} not shared, and `git clean -fdx` deletes that folder. {advice}")
 
 
 def _overview(campaign: Campaign) -> list[str]:
