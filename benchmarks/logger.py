@@ -14,19 +14,19 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from opjoule.bench.instruments import record
-from opjoule.bench.meters.ina226 import Ina226Sensor
+from opjoule.bench.instruments import Instruments
+from opjoule.bench.meters.i2c import ChipSensor
 from opjoule.bench.meters.logger import LoggedMeter
 from opjoule.bench.rigs import resolve_rig
-from opjoule.bench.sim.chip import SimulatedIna226
-from opjoule.bench.sim.circuit import Circuit
+from opjoule.bench.sim.monitors import SimulatedIna226
+from opjoule.bench.sim.simulation import Circuit
 
 RIG = resolve_rig("sim-pi4", {"sim": {"drift_a_per_s": 0}})
 
 
 def real_time_chip() -> SimulatedIna226:
     noise = random.Random(0)
-    return SimulatedIna226(time, Circuit(RIG.sim, noise).sense, RIG.shunt_ohm, RIG.sim, noise)
+    return SimulatedIna226(time, Circuit(RIG.sim, noise).sense, RIG.meter.shunt_ohm, RIG.sim, noise)
 
 
 def logger_cpu_s() -> float:
@@ -41,15 +41,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30)
     seconds = parser.parse_args().seconds
-    period_s = RIG.conversion_period_s * RIG.sim.conversion_stretch
+    period_s = RIG.meter.period_s * RIG.sim.conversion_stretch
     runs = []
-    sensor = Ina226Sensor(RIG, real_time_chip)
+    sensor = ChipSensor(RIG.meter, Instruments(RIG).host, real_time_chip, RIG.meter.poll_s)
     os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
     with closing(LoggedMeter(sensor, max(os.sched_getaffinity(0)))) as meter:
-        record(meter, time, 0.1)
+        record = Instruments(RIG, meter).record
+        record(0.1)
         for _ in range(3):
             before_s = logger_cpu_s()
-            time_s = record(meter, time, seconds).time_s
+            time_s = record(seconds).time_s
             load = (logger_cpu_s() - before_s) / seconds
             conversions = round((time_s[-1] - time_s[0]) / period_s) + 1
             runs.append((len(time_s) / conversions, load))

@@ -9,25 +9,24 @@ a bare loop in this one, on the same core. An artifact's figure is the median of
 import argparse
 import os
 import time
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
-from opjoule.bench.instruments import Parts
+from opjoule.bench.instruments import Instruments
+from opjoule.bench.interfaces import Target
 from opjoule.bench.rigs import resolve_rig
-from opjoule.bench.targets.base import Target
 from opjoule.bench.targets.litert import load_interpreter
-from opjoule.campaign.conditions import Condition, frozen_conditions
+from opjoule.campaign.workloads import Workload, frozen_workloads
 from opjoule.records.freeze import PRECISIONS, open_freeze
 
 ROUNDS = 9
 WINDOW_S = 0.02
 
 
-def latency_and_ratio(condition: Condition, target: Target) -> tuple[float, float]:
-    (bank,) = condition.inputs()
-    interpreter = load_interpreter(condition.path)
+def latency_and_ratio(workload: Workload, target: Target) -> tuple[float, float]:
+    (bank,) = workload.inputs()
+    interpreter = load_interpreter(workload.path)
     tensor = interpreter.get_input_details()[0]["index"]
 
     def bare_s(count: int) -> float:
@@ -38,7 +37,7 @@ def latency_and_ratio(condition: Condition, target: Target) -> tuple[float, floa
             interpreter.invoke()
         return time.monotonic() - started_s
 
-    target.load(condition.path, [bank])
+    target.load(workload.path, [bank])
     target.infer(10, 10)
     latency_s = min(bare_s(10), bare_s(10)) / 10
     count = max(10, round(WINDOW_S / latency_s))
@@ -49,10 +48,11 @@ def latency_and_ratio(condition: Condition, target: Target) -> tuple[float, floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("freeze", type=Path, nargs="?", default=Path("artifacts/freeze"))
-    conditions = frozen_conditions(open_freeze(parser.parse_args().freeze), PRECISIONS)
+    workloads = frozen_workloads(open_freeze(parser.parse_args().freeze), PRECISIONS)
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # which the worker inherits
-    with closing(Parts(resolve_rig("host"), 0).target()) as target:
-        rows = sorted((*latency_and_ratio(each, target), each.name) for each in conditions)
+    with Instruments(resolve_rig("host")) as instruments:
+        target = instruments.target
+        rows = sorted((*latency_and_ratio(each, target), each.name) for each in workloads)
     low, median, high = np.percentile([ratio - 1 for _, ratio, _ in rows], [5, 50, 95])
     latency_s, ratio, name = rows[len(rows) // 2]
     print(f"median over {len(rows)} artifacts: {median:+.2%} (target at most +2%)")

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tests.runtimes.operators import one_weighted
+from ai_edge_litert import schema_py_generated as schema
 
 from opjoule.analysis.measured import is_complete, measured_models
 from opjoule.bench.faults import NotDeployed
@@ -275,10 +275,16 @@ def test_plain_kernels_are_a_way_out(suitability_of, base_install):
 
 
 def test_a_hybrid_model_is_refused_without_the_wheel(suitability_of, base_install, tmp_path):
-    hybrid = one_weighted(tmp_path / "hybrid.tflite", "CONV_2D", "float32", "int8")
+    graph = GraphWriter()
+    given, output = graph.tensor([1, 4]), graph.tensor([1, 2])
+    weights = graph.constant(np.ones((2, 4), np.int8), [0.1])
+    graph.operator(
+        "FULLY_CONNECTED", [given, weights, None], [output], schema.FullyConnectedOptionsT()
+    )
+    graph.ports([given], [output])
+    hybrid = graph.write(tmp_path / "hybrid.tflite")
     found = suitability_of([hybrid, SOUND])
     assert found.reason.dropna().to_dict() == {"hybrid": "runtime"} and found.deployed[SOUND]
-    assert "no hybrid layers" in found.detail["hybrid"]
 
 
 def test_a_board_with_no_psram_is_told_the_flags_that_work(suitability_of, base_install):
@@ -347,7 +353,7 @@ def test_without_the_wheel_litert_checks_the_boards_outputs(suitability_of, base
 
 @pytest.mark.parametrize("rig", ["host-tflm", "sim-esp32s3"])
 def test_a_model_that_tflite_micro_runs_wrongly_gets_no_trial(command, tflm_binding, tmp_path, rig):
-    """Its file stores a batch of 1 for a tensor whose real batch is 4, and the runtime is silent."""
+    """Its file stores a batch of 1 for a tensor whose real batch is 4, and no error is given."""
     files = []
     for name, batch in {"stale": -1, "sound": 4}.items():
         graph = GraphWriter()

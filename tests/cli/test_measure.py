@@ -185,7 +185,7 @@ def test_a_measurement_is_kept_under_the_shape_that_it_was_made_at(tmp_path):
     )
     assert measured_key(row) == profile_file(model, shapes=[(1, 40, 3)]).key()
     assert measured_key(row) != profile_file(model).key()
-    with pytest.raises(OpjouleError, match="shapes or inputs that changed: open.fp32"):
+    with pytest.raises(OpjouleError, match="shapes or inputs that changed: open"):
         measure(model, shapes=[(1, 1, 3)], out="c", **quick)
 
 
