@@ -12,7 +12,7 @@ cancels in a ratio, and the others cancel as far as two models use the same kern
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import exp, hypot, log, prod
 from typing import NamedTuple
@@ -152,7 +152,7 @@ def calibrate(prior: Calibration, observations: Sequence[Observation]) -> Calibr
             )
             for times, odds in _UNLIKE_KERNELS.items()
         ]
-        logs, covariance, spreads, _ = max(solutions, key=lambda s: s[0].evidence + log(s[1]))[0]
+        logs, covariance, _ = max(solutions, key=lambda s: s[0].evidence + log(s[1]))[0]
         misses, slopes = problem.misses(logs)
         hat = slopes @ covariance @ (slopes.T / noises**2)  # how the fit follows each observation
         for own in groups.values():
@@ -170,14 +170,13 @@ def calibrate(prior: Calibration, observations: Sequence[Observation]) -> Calibr
         for precision, own in groups.items()
     }
     factors = dict(zip(problem.names, np.exp(logs).tolist(), strict=True))
-    return Calibration(factors, tuple(map(tuple, covariance.tolist())), spreads, scores)
+    return Calibration(factors, tuple(map(tuple, covariance.tolist())), prior.spreads, scores)
 
 
 class _Solution(NamedTuple):
     logs: Floats  # of the factors, at their likeliest
     covariance: Floats
-    spreads: Spreads
-    evidence: float  # the logarithm of how likely the observations are, with these spreads
+    evidence: float  # the logarithm of how likely the spreads make the observations
 
 
 class _Regression:
@@ -215,7 +214,7 @@ class _Regression:
         evidence = (
             np.linalg.slogdet(covariance * pulls)[1] - strain
         ) / 2  # Laplace's approximation
-        return _Solution(logs, covariance, spreads, float(evidence))
+        return _Solution(logs, covariance, float(evidence))
 
 
 def _left_out(misses: Floats, hat: Floats, models: NDArray[np.str_]) -> Floats:
