@@ -1,5 +1,4 @@
 import json
-import os
 from functools import partial
 
 import pytest
@@ -41,18 +40,14 @@ def test_doctors_exit_status_says_whether_the_rig_is_ready(command, tmp_path):
     assert unwired.returncode == 1 and "There is no /dev/i2c-9999" in unwired.stdout
 
 
-def test_a_lock_left_by_another_user_is_no_obstacle(tmp_path, monkeypatch):
+def test_a_rig_is_held_by_one_command_and_leaves_no_lock_for_the_next_user(tmp_path, monkeypatch):
     """As when `sudo opjoule measure` follows a plain `doctor`, or the other way round."""
-    tmp_path.chmod(0o1777)
     monkeypatch.setenv("OPJOULE_LOCK_DIR", str(tmp_path))
-    rig = resolve_rig("pi4")
-    with reserved(rig, None):
-        (lock,) = tmp_path.iterdir()
-    assert not lock.exists() or lock.stat().st_mode & 0o666 == 0o666
-    if os.geteuid() == 0 and lock.exists():
-        os.chown(lock, 1000, 1000)
-    with reserved(rig, None), pytest.raises(OpjouleError, match="is busy"), reserved(rig, None):
-        pass
+    with reserved(resolve_rig("pi4"), None):
+        for _ in range(2):  # the first refusal must not free it
+            with pytest.raises(OpjouleError, match="is busy"), reserved(resolve_rig("host"), None):
+                pass
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow

@@ -14,20 +14,27 @@ LOCK = ".lock"  # in a campaign's folder
 
 @contextmanager
 def held(path: Path, if_busy: str) -> Iterator[None]:
-    """Hold the lock at `path`. Any user may take it next, as `sudo` often follows a plain run."""
-    lock = FileLock(path, timeout=0, mode=0o666)
+    """Hold the lock at `path`.
+
+    Its file is removed afterwards, since filelock refuses another user's and `sudo` often follows
+    a plain `doctor`.
+    """
+    lock = FileLock(path, timeout=0)
     try:
         lock.acquire()
     except Timeout:
         raise OpjouleError(f"{if_busy} Wait for that one to finish, or stop it.") from None
     except PermissionError:
+        if not path.exists():
+            raise
         raise OpjouleError(
-            f"You may not take the lock {path}. If no other opjoule command is running, delete "
-            "it as its owner, and check that you may write to its folder."
+            f"{if_busy} It is another user's. If that command was killed, delete {path}."
         ) from None
     try:
         yield
     finally:
+        with suppress(OSError):  # Windows cannot, and there filelock removes it on release
+            path.unlink()
         lock.release()
 
 
@@ -38,6 +45,3 @@ def writing_campaign(folder: Path) -> Iterator[None]:
     sync_folder(folder.parent)
     with held(folder / LOCK, f"{folder} is busy: another opjoule command is measuring into it."):
         yield
-    # The campaign is now finished, so whoever takes the old lock or a new one writes nothing.
-    with suppress(OSError):
-        (folder / LOCK).unlink()
