@@ -48,6 +48,11 @@ def one_channel(net, standard):
     return net.conv(x, 6, 5) if standard else net.depthwise(x, 5, multiplier=6)
 
 
+def spectrogram(net, depthwise):
+    x = net.input(1, 49, 10, 1)
+    return net.depthwise(x, 3, multiplier=16) if depthwise else net.conv(x, 16, 3)
+
+
 def flattened(net, by_conv):
     x = net.input(1, 512)
     if by_conv:
@@ -69,6 +74,7 @@ def hint_of(code, layers, processor):
         ("pool", averaged, False, True, M4, (1,)),
         ("pool", averaged, False, True, S3, (1,)),
         ("standard_conv", one_channel, False, True, S3, (0,)),
+        ("depthwise", spectrogram, False, True, S3, (0,)),
         ("pointwise", flattened, False, True, S3, (0,)),
     ],
 )
@@ -100,6 +106,16 @@ def test_dilation_matters_only_where_it_leaves_the_vector_kernels():
     dilated = [conv(16, options="dilation=2x2")]
     assert hint_of("dilation", dilated, S3).saved_share > 0.9
     assert hint_of("dilation", dilated, M4) is None
+
+
+def test_no_hint_leads_into_a_fault_of_esp_nn(built):
+    def strided(net, side):
+        x = net.conv(net.input(1, side, side, 8), 28, 1)
+        return net.conv(net.depthwise(x, 3, 2), 16, 1)
+
+    # At 32 channels, the larger input overruns the scratch of the fast depthwise kernel.
+    assert "Use 32 " in hint_of("channels", built(strided, 16), S3).change
+    assert "Use 24 " in hint_of("channels", built(strided, 48), S3).change
 
 
 def test_the_channels_of_inputs_and_outputs_stay(built):

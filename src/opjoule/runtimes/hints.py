@@ -20,6 +20,7 @@ from opjoule.runtimes.cycles import (
     total_weight_bytes,
     uncached_share,
 )
+from opjoule.runtimes.esp_nn.faults import vector_faults
 from opjoule.runtimes.layers import OUTSIDE, Layer, Operand
 from opjoule.runtimes.work import round_up
 
@@ -34,7 +35,7 @@ Rewrites = Mapping[int, Sequence[Layer]]  # step -> the layers that take its pla
 
 
 class Hint(NamedTuple):
-    code: str  # channels, pool, ports, quantize, dilation, standard_conv or pointwise
+    code: str  # channels, ports, quantize, or a key of _SWAPS
     steps: tuple[int, ...]  # the layers to change
     change: str  # what to do, without the saving
     saved_cycles: float  # in the whole model
@@ -89,15 +90,20 @@ class PricedModel:
         )
 
     def local_saving(self, rewrites: Rewrites) -> float:
-        """As if the model's weights kept their size. It is 0 if a new layer has no price."""
+        """As if the model's weights kept their size. It is 0 if a layer would not run right."""
         saving = self.cycles_of(rewrites)
         for layer in (layer for layers in rewrites.values() for layer in layers):
             if layer not in self._tried:
-                self._tried[layer] = price_layer(layer, self.processor, self._weight_bytes).cycles
+                self._tried[layer] = self._cycles_if_sound(layer)
             if (cycles := self._tried[layer]) is None:
                 return 0
             saving -= cycles + self._overhead * layer.repeats
         return saving
+
+    def _cycles_if_sound(self, layer: Layer) -> float | None:
+        cycles = price_layer(layer, self.processor, self._weight_bytes).cycles
+        faulty = cycles and self.processor.kernels == "esp-nn" and any(vector_faults(layer))
+        return None if faulty else cycles
 
     def saving(self, rewrites: Rewrites) -> float:
         """With the effect on other layers, whose weights may now fit the cache or no longer."""
@@ -211,6 +217,18 @@ def _as_standard(layer: Layer) -> tuple[str, list[Layer]] | None:
     return advice, [conv]
 
 
+def _as_depthwise(layer: Layer) -> tuple[str, list[Layer]] | None:
+    if layer.operator != "CONV_2D" or layer.data.shape[3:] != (1,):
+        return None
+    filters = layer.output.shape[-1]
+    inputs = (layer.data, layer.operand(1).shaped((1, *layer.window, filters)), *layer.inputs[2:])
+    advice = (
+        f"Write {{layers}} as a DepthwiseConv2D with depth_multiplier={filters}, which is the same "
+        "on one input channel."
+    )
+    return advice, [layer._replace(operator="DEPTHWISE_CONV_2D", inputs=inputs)]
+
+
 def _undilated(layer: Layer) -> tuple[str, list[Layer]] | None:
     if layer.dilation == (1, 1):
         return None
@@ -222,6 +240,7 @@ _SWAPS = {
     "pool": _as_pool,
     "pointwise": _as_pointwise,
     "standard_conv": _as_standard,
+    "depthwise": _as_depthwise,
     "dilation": _undilated,
 }
 
