@@ -10,7 +10,7 @@ from opjoule.published import tables
 from opjoule.report.publish import publish
 from opjoule.report.words import percent
 from opjoule.study.layout import Study
-from opjoule.study.mlflow.report_runs import Report, published_runs
+from opjoule.study.mlflow.result_runs import Report, published_runs
 from opjoule.study.published import analyze_published
 from tests.analysis.campaigns import write_campaign, write_freeze
 from tests.analysis.corpus import corpus

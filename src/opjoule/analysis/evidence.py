@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from opjoule.analysis.settings import AnalysisSettings
-from opjoule.common.units import OUTCOMES as OUTCOMES  # MOVED
 from opjoule.records.campaign import Campaign, Manifest
 from opjoule.records.freeze import Freeze, Pair
 
@@ -105,6 +104,7 @@ class Evidence:
     credit: str = ""
     rig_names: dict[str, str] = field(default_factory=dict)  # for readers, where a rig has one
     rig_credits: dict[str, str] = field(default_factory=dict)  # where `credit` names too many
+    _reduced: dict[str, pd.DataFrame] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def manifests(self) -> dict[str, list[Manifest]]:
@@ -123,8 +123,10 @@ class Evidence:
 
     def reduced(self, outcome: str) -> pd.DataFrame:
         """A row per UNIT that has trials, even if none gave the outcome."""
-        trials = without_shifts(self.trials, outcome)
-        return reduce_trials(trials, outcome, UNIT).merge(self.models, on=UNIT)
+        if outcome not in self._reduced:
+            values = reduce_trials(without_shifts(self.trials, outcome), outcome, UNIT)
+            self._reduced[outcome] = values.merge(self.models, on=UNIT)
+        return self._reduced[outcome].copy()
 
 
 def by_rig(sources: list[PooledCampaign]) -> dict[str, list[PooledCampaign]]:

@@ -11,10 +11,11 @@ import pandas as pd
 from opjoule.analysis import health
 from opjoule.analysis.corpus import describe_corpus
 from opjoule.analysis.estimates import EstimateTables, find_estimates
-from opjoule.analysis.evidence import OUTCOMES, Evidence
+from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.questions import accuracy, precision, q2_platforms, q4_pairs
 from opjoule.analysis.strata import Stratum, fit_strata
 from opjoule.analysis.suspect_readings import check_readings
+from opjoule.common.units import OUTCOMES
 
 LATENCY = "latency_s"
 

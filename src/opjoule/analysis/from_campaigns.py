@@ -9,7 +9,6 @@ import pandas as pd
 from opjoule.analysis.evidence import (
     AIDS,
     DESCRIPTION,
-    OUTCOMES,
     PREDICTORS,
     UNIT,
     Departure,
@@ -25,6 +24,7 @@ from opjoule.analysis.suspect_readings import some
 from opjoule.common.files import sha256_json
 from opjoule.common.notices import Notice
 from opjoule.common.tables import read_own_table
+from opjoule.common.units import OUTCOMES
 from opjoule.records import freeze as freezes
 from opjoule.records.campaign import Campaign, Manifest
 from opjoule.records.freeze import Freeze, Pair, Role

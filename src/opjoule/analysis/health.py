@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from opjoule.analysis.evidence import (
-    OUTCOMES,
     Evidence,
     PooledCampaign,
     logs_by,
@@ -20,6 +19,7 @@ from opjoule.analysis.evidence import (
 from opjoule.analysis.statistics import Interval, geometric_mean, relative_errors, spearman
 from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
+from opjoule.common.units import OUTCOMES
 
 _log = logging.getLogger(__name__)
 

@@ -42,6 +42,7 @@ class Headline:
     microcontroller: bool
     outcome: str
     measured_by: list[str]
+    n_models: int  # on the rig and precision that has most
     misses: Misses
 
 
@@ -175,7 +176,8 @@ def _evidence(rigs: pd.DataFrame, results: pd.DataFrame) -> Evidence:
 def _headline(hardware: str, strata: list[Stratum], rigs: pd.DataFrame) -> Headline:
     own = rigs[rigs["rig"].isin([each.rig for each in strata])]
     people, chip = list(own["measured_by"].unique()), bool(own["microcontroller"].all())
-    return Headline(hardware, chip, strata[0].outcome, people, misses_of(strata))
+    n_models = max(each.plain.n_models for each in strata)
+    return Headline(hardware, chip, strata[0].outcome, people, n_models, misses_of(strata))
 
 
 def _like_with_like(whole: Findings, chips: list[str]) -> list[RigFit]:

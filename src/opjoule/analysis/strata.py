@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from opjoule.analysis.evidence import AIDS, OUTCOMES, UNIT, Evidence, clear_of_noise
+from opjoule.analysis.evidence import AIDS, UNIT, Evidence, clear_of_noise
 from opjoule.analysis.mixed import NoFit
 from opjoule.analysis.questions import q1_macs, q3_predictors
 from opjoule.analysis.questions.trust import Trust, cost_of_trust
 from opjoule.analysis.scope import Scope
 from opjoule.analysis.statistics import MIN_FAMILIES_FOR_INTERVAL, Interval, geometric_mean
 from opjoule.analysis.suspect_readings import why_unfit
+from opjoule.common.units import OUTCOMES
 
 
 @dataclass(frozen=True)

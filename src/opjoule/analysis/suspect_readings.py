@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from opjoule.analysis.evidence import AIDS, OUTCOMES, UNIT, Evidence, clear_of_noise
+from opjoule.analysis.evidence import AIDS, UNIT, Evidence, clear_of_noise
 from opjoule.analysis.mixed import NoFit
 from opjoule.common.notices import Notice
-from opjoule.common.units import OUTCOME_NAMES
+from opjoule.common.units import OUTCOME_NAMES, OUTCOMES
 
 STRAY_FACTOR = 10
 _STRAY_MODEL_FACTOR = 30  # a family's models differ far more than a model's trials

@@ -217,9 +217,9 @@ def log_axis(axes: Axes, which: Literal["x", "y"], label: str, ticks: int = 7) -
         axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
     else:
         steps = (1, 2, 5) if 3 * decades < ticks else (1, 3) if 2 * decades < ticks else (1,)
-        axis.set_major_locator(LogLocator(subs=steps, numticks=ticks + 2 if decades < 8 else 4))
+        axis.set_major_locator(LogLocator(subs=steps, numticks=ticks + 2 if decades < 6 else 4))
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.9g}"))
     axis.grid(True)
 
 
@@ -254,7 +254,12 @@ def call_out(axes: Axes, points: dict[str, tuple[float, float]], above: bool) ->
 def drawn_strata(findings: Findings) -> list[Stratum]:
     """The strata that get panels of their own, those of the leading outcomes first."""
     if findings.featured:
-        return [each for each in findings.leading if each.rig in findings.featured]
+        first, *others = findings.featured
+        return [
+            each
+            for each in findings.leading
+            if each.rig == first or (each.rig in others and each.precision == "int8")
+        ]
     return sorted(findings.strata, key=lambda each: each not in findings.leading)[:MAX_PANELS]
 
 

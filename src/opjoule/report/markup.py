@@ -3,6 +3,8 @@
 A page extends templates/base.html, and draws a `Grid` with the macro of templates/grid.html.
 """
 
+import html
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -34,7 +36,7 @@ class Column:
 
     @property
     def width(self) -> int:
-        """In characters, once every line that can wrap has wrapped."""
+        """The column's width in characters, once every line that can wrap has wrapped."""
         pieces = []
         for cell in self.cells:
             pieces += [cell.text] if self.numeric else cell.text.split()
@@ -45,7 +47,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Grid:
-    """The first column names the row."""
+    """A table whose first column names the row."""
 
     columns: list[Column]
     constants: list[tuple[str, Cell]]  # headings of the columns that were the same in every row
@@ -73,11 +75,17 @@ def grid(columns: Sequence[Column]) -> Grid:
     return Grid(varying, [(column.heading, column.cells[0]) for column in constant])
 
 
+def _prose(text: str) -> str:
+    """The text as HTML, with what stands in backticks set as code."""
+    return re.sub("`([^`]+)`", r"<code>\1</code>", html.escape(text, quote=False))
+
+
 def render(template: str, **context: Any) -> str:
-    """Every value is escaped. The context also reaches the macros that the template imports."""
+    """A page with every value escaped. The context also reaches imported macros."""
     environment = Environment(
         loader=PackageLoader("opjoule.report"), autoescape=True, undefined=StrictUndefined
     )
     environment.globals |= context
+    environment.filters["prose"] = _prose
     page = environment.get_template(template).render()
     return "".join(f"{line}\n" for line in page.split("\n") if line.strip())

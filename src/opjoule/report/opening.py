@@ -16,7 +16,7 @@ from opjoule.analysis.suspect_readings import setup_name
 from opjoule.common.notices import Notice
 from opjoule.common.text import joined
 from opjoule.costs.operator_costs import POOR_FIT_ERROR
-from opjoule.published.credit import MLCOMMONS_NOTICE
+from opjoule.published.credit import MLCOMMONS_NOTICE, UNVERIFIED
 from opjoule.report import words
 from opjoule.report.canvas import BLUE, INK, VERMILION, Canvas, label_rows, legend
 from opjoule.report.section import Figure, Section
@@ -62,7 +62,11 @@ class PublishedSummary:
     sentences: list[tuple[str, str]]  # for each kind of hardware
     credit: str
     headlines: Sequence[Headline]
-    notice: str = MLCOMMONS_NOTICE
+    notice: str = (
+        "opjoule's cost model prices each operator in a file, and its kernel model counts a "
+        "microcontroller's cycles. The ESP32-S3's clock and caches were inferred from these "
+        f"measurements, which flatters the latter. {MLCOMMONS_NOTICE}"
+    )
 
 
 @dataclass(frozen=True)
@@ -92,7 +96,7 @@ def open_with(findings: Findings, published: Sequence[Headline] = ()) -> Opening
     return Opening(
         headline=_headline(findings),
         cautions=cautions(findings),
-        notice=MLCOMMONS_NOTICE if first else findings.evidence.credit,
+        notice=theirs.notice if theirs and first else findings.evidence.credit,
         ours=OwnSummary(_summarise(findings, real), introduce_rigs(findings), real),
         published=theirs,
         published_first=first,
@@ -247,7 +251,7 @@ def summarise_published(headlines: Sequence[Headline]) -> PublishedSummary:
         manner = words.grade(each.misses, AnalysisSettings().margin)
         places.setdefault(manner, []).append(f"the {each.hardware}")
     clauses = [f"{manner} on {joined(names)}" for manner, names in places.items()]
-    people = "; ".join(dict.fromkeys(name for each in headlines for name in each.measured_by))
+    people = ", by ".join(dict.fromkeys(joined(each.measured_by) for each in headlines))
     return PublishedSummary(
         f"MACs predict energy {', and '.join(clauses)}.",
         [(_hardware(each), _published_misses(each)) for each in headlines],
@@ -257,7 +261,9 @@ def summarise_published(headlines: Sequence[Headline]) -> PublishedSummary:
 
 
 def _hardware(headline: Headline) -> str:
-    return headline.hardware + " microcontroller" * headline.microcontroller
+    if headline.microcontroller:
+        return f"{headline.hardware} microcontroller, {headline.n_models} INT8 models"
+    return f"{headline.hardware}, ImageNet models on {count(headline.misses.n_rigs, 'rig')}"
 
 
 def _outcome(headline: Headline) -> str:
@@ -266,19 +272,17 @@ def _outcome(headline: Headline) -> str:
 
 def _published_misses(headline: Headline) -> str:
     misses = headline.misses
-    rigs = f" on the median of {misses.n_rigs} rigs" * (misses.n_rigs > 1)
-    text = f"MACs miss {_outcome(headline)} by {percent(misses.macs)}{rigs}"
+    text = f"MACs miss {_outcome(headline)} by {percent(misses.macs)}"
     if misses.rival and misses.rival_error and clearly_below(misses.rival_error, misses.macs):
         rival = capital(source_name(misses.rival))
-        return f"{text}. {rival} does better, and misses by {percent(misses.rival_error)}."
+        return f"{text}. {rival} does better, at {percent(misses.rival_error)}."
     return f"{text}, and nothing else from the file does clearly better."
 
 
 def _draw_headlines(canvas: Canvas, published: PublishedSummary) -> None:
     rows, title = published.headlines, "Misses on hardware that others measured"
-    with canvas.panel(
-        "headlines", title, "", 0.6 + 0.5 * len(rows), credit=published.credit
-    ) as axes:
+    credit = f"{published.credit} {UNVERIFIED}"
+    with canvas.panel("headlines", title, "", 0.6 + 0.5 * len(rows), credit=credit) as axes:
         for row, misses in enumerate(each.misses for each in rows):
             of_macs = axes.barh(row - 0.18, 100 * misses.macs, 0.33, color=VERMILION, label="MACs")
             axes.hlines(row - 0.18, 100 * misses.lowest, 100 * misses.highest, INK, linewidth=0.7)

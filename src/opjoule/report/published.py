@@ -123,7 +123,7 @@ def _account(published: PublishedFindings) -> Account:
     opening = Opening(
         headline=summary.credit,
         cautions=[*_cautions(published), *cautions(published.parts[0])],
-        notice=MLCOMMONS_NOTICE,
+        notice=summary.notice,
         published=summary,
         published_first=True,
     )

@@ -115,7 +115,7 @@ class Template:
     name: str
 
 
-# A string is a paragraph. It is escaped, unless it is a markupsafe.Markup.
+# A string is a paragraph. There and in a list, what stands in backticks is set as code.
 Block = str | Table | Figure | SideBySide | Plot | Bullets | Fold | Statistics | Template
 
 

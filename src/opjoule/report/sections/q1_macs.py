@@ -238,7 +238,8 @@ def _draw_against_macs(canvas: Canvas, findings: Findings, stratum: Stratum) -> 
     rows, fit = stratum.rows.set_index("model", drop=False), stratum.lead.macs
     names = model_names(rows, stratum.outcome)
     unit, size = unit_for(stratum.outcome, np.exp(rows["log_value"].median()))
-    macs, values = rows["macs"] / 1e6, np.exp(rows["log_value"]) / size
+    macs_unit, macs_size = ("millions", 1e6) if rows["macs"].min() >= 1e3 else ("count", 1)
+    macs, values = rows["macs"] / macs_size, np.exp(rows["log_value"]) / size
     with canvas.panel_of("macs", stratum) as axes:
         entries = canvas.points(axes, rows["family"], macs, values, names=names)
         if fit.log_fitted is not None and fit.slope is not None:
@@ -256,7 +257,7 @@ def _draw_against_macs(canvas: Canvas, findings: Findings, stratum: Stratum) -> 
             entries.insert(0, rings)
         if stratum.precision == "int8":
             _label_primary_pairs(axes, findings, pd.DataFrame({"x": macs, "y": values}))
-        log_axis(axes, "x", "MACs per inference (millions)")
+        log_axis(axes, "x", f"MACs per inference ({macs_unit})")
         log_axis(axes, "y", f"{capital(outcome_name(stratum.outcome, findings.evidence))} ({unit})")
         legend(axes, entries)
 

@@ -153,16 +153,22 @@ def _known_in_part(findings: Findings) -> Iterator[str]:
 
 def calibration_sentence(findings: Findings) -> list[str]:
     """What the calibration graphs add, which is never part of the first comparison."""
-    gains = [each.with_calibration for each in findings.scored if each.with_calibration]
-    if not gains:
+    taught = [each for each in findings.scored if each.with_calibration]
+    if not (gains := [each.with_calibration for each in taught if each.with_calibration]):
         return []
+
+    def change(predictor: str, errors: list[float]) -> str:
+        before = having(taught, predictor)
+        start = f"from {percent(typical_error(before, predictor))} " if before == taught else ""
+        return f"{start}to {percent(median(errors))}"
+
+    rigs = words.listing(each.rig for each in taught)
     graphs = count(max(each.n_calibration_graphs for each in gains), "calibration graph")
-    macs = [each.macs_error for each in gains if each.macs_error is not None]
-    return [
-        f"When they also learn from {graphs}, the cost model misses by "
-        f"{percent(median(each.per_operator_error for each in gains))}"
-        + (f" and MACs by {percent(median(macs))}." if macs else ".")
-    ]
+    text = f"On {rigs}, learning from {graphs} as well takes the cost model's miss "
+    text += change(PER_OPERATOR, [each.per_operator_error for each in gains])
+    if macs := [each.macs_error for each in gains if each.macs_error is not None]:
+        text += f", and that of MACs {change('macs', macs)}"
+    return [f"{text}."]
 
 
 def _about_latency(findings: Findings) -> str:

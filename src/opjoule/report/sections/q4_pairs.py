@@ -227,7 +227,7 @@ def _listed_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
 def _near_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
     evidence = findings.evidence
     featured = [each for each in findings.near_pairs if findings.features(each.rig)]
-    for near in featured[:MAX_PANELS]:
+    for near in [each for each in featured if each.pairs > 1][:MAX_PANELS]:
         _draw_near(canvas, near, evidence)
     closest = frame(
         {**where(each), "standing": each.standing, "rank": rank, **pair}

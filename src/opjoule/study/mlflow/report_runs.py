@@ -1,1 +1,0 @@
-from opjoule.study.mlflow.result_runs import Report, published_runs  # noqa: F401  # MOVED
