@@ -91,7 +91,8 @@ def _fit_stratum(
     clear = clear_of_noise(measured)
     operators = evidence.operators
     if not operators.empty:
-        operators = operators[operators["precision"] == precision]
+        own = operators["model"].isin(measured["model"]) & (operators["precision"] == precision)
+        operators = operators[own]
 
     def fit(scope: Scope) -> Fits:
         names = [name for name in (*evidence.predictors, "latency_s") if name in rows]

@@ -7,6 +7,7 @@ import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -56,7 +57,7 @@ class Grid:
     def rows(self) -> list[tuple[Cell, ...]]:
         return list(zip(*(column.cells for column in self.columns), strict=True))
 
-    @property
+    @cached_property
     def breadth(self) -> str:
         """On a screen too narrow for it, the style sheet sets each row as a block."""
         width = sum(column.width for column in self.columns)

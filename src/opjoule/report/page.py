@@ -91,7 +91,8 @@ class _Layout:
             case Table():
                 return self._table(block)
             case Plot():
-                return self._add_csv(f"plots/{block.name}.csv", block.rows)
+                self._add_csv(f"plots/{block.name}.csv", block.rows)
+                return None
             case Statistics():
                 return self._place(Fold("The statistics", [Bullets(details), *block.blocks]), ())
             case Fold() | SideBySide():

@@ -22,7 +22,7 @@ def write_report(
     account: Account, out: Path, pdf: bool = False, inputs: Sequence[Path] = ()
 ) -> None:
     """Draw the report and save it in `out`. No file of `inputs` is ever replaced."""
-    link = (f"{PUBLISHED}/{PAGE}", "Published report") if account.opening.published else None
+    link = (f"{PUBLISHED}/{PAGE}", "Published") if account.opening.published else None
     files = report_files(account, pdf, other_report=link)
     save_report(out, files, analysis_json(account), metrics_json(account), inputs)
 

@@ -5,6 +5,7 @@ never saw. One of them is tested: activation bytes beside MACs. The additive for
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -27,7 +28,6 @@ from opjoule.analysis.statistics import (
     family_weights,
     mean_interval,
     median_error,
-    relative_errors,
     side_of_zero,
 )
 from opjoule.common.arrays import Floats
@@ -129,9 +129,11 @@ def _twins_out(
 
 def _summarise(scope: Scope, log_errors: pd.Series, twins_out: pd.Series | None) -> HeldOut:
     def medians(errors: pd.Series, group: str) -> dict[str, float]:
-        groups = dict(zip(scope.rows["model"], scope.rows[group], strict=True))
-        relative = pd.Series(relative_errors(errors.to_numpy()))
-        return dict(relative.groupby([groups[model] for model in errors.index]).median().items())
+        groups = dict(zip(scope.rows["model"].tolist(), scope.rows[group].tolist(), strict=True))
+        members = defaultdict(list)
+        for model, error in zip(errors.index.tolist(), errors.tolist(), strict=True):
+            members[groups[model]].append(error)
+        return {name: median_error(members[name]) for name in sorted(members)}
 
     twins = None if twins_out is None else twins_out.reindex(log_errors.index)
     twins = None if twins is None or twins.hasnans else twins

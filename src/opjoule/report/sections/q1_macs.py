@@ -95,7 +95,7 @@ def _describe(stratum: Stratum, evidence: Evidence) -> str:
 def _body(findings: Findings, canvas: Canvas) -> list[Block]:
     for stratum in drawn_strata(findings):
         _draw_against_macs(canvas, findings, stratum)
-        if stratum in findings.leading:
+        if stratum in findings.leading and stratum.rig not in findings.featured[1:]:
             _draw_residuals(canvas, stratum)
     points = frame(
         {

@@ -257,11 +257,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
             "with_calibration",
             frame(
                 where(each)
-                | {
-                    "alone_error": own.error
-                    if (own := each.lead.held_out.get(PER_OPERATOR))
-                    else None
-                }
+                | {"alone_error": _cost_model_error(each)}
                 | jsonable(each.with_calibration)
                 for each in findings.strata
                 if each.with_calibration
@@ -470,10 +466,15 @@ def _error_label(predictor: str, held_out: HeldOut, n_models: int) -> str:
     return label
 
 
+def _cost_model_error(stratum: Stratum) -> float | None:
+    costs = stratum.lead.held_out.get(PER_OPERATOR)
+    return costs.error if costs else None
+
+
 def _metrics(stratum: Stratum) -> dict[str, float | None]:
-    costs, gain = stratum.lead.held_out.get(PER_OPERATOR), stratum.with_calibration
+    gain = stratum.with_calibration
     return {
-        "per_operator_error": costs.error if costs else None,
+        "per_operator_error": _cost_model_error(stratum),
         "per_operator_error_with_calibration": gain.per_operator_error if gain else None,
         "activation_gain": stratum.lead.memory_test.gain,
     }
