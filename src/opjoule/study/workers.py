@@ -14,7 +14,8 @@ from opjoule.common.worker import Worker, WorkerDied
 
 Result = TypeVar("Result")
 
-_OBJECTS_PER_COLLECTION = 200_000
+# Importing TensorFlow and tracing make millions of objects, and Python's default is 700.
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 class _Jobs:
@@ -23,12 +24,13 @@ class _Jobs:
     def __init__(self) -> None:
         # The converter needs TensorFlow's graphs, whichever backend the user's keras.json prefers.
         os.environ["KERAS_BACKEND"] = "tensorflow"
-        # Importing TensorFlow and tracing make millions of objects that stay, and scanning them
-        # as often as Python does by default takes a fifth of the time.
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
 
     def run(self, job: Callable[[], Result]) -> Result:
-        return job()
+        result = job()
+        if not gc.get_freeze_count():
+            gc.freeze()  # what the first job imported lives for good, and need not be scanned
+        return result
 
 
 def attempt_jobs(

@@ -8,6 +8,7 @@ from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import replacing
@@ -47,6 +48,9 @@ def train(recipe: Recipe, splits: Path, training: Training) -> None:
 
 
 def _compiled(recipe: Recipe, fit: Split, steps: int) -> keras.Model:
+    # On a CPU, rewriting the graph takes as long as tracing it, and makes no step faster.
+    on_cpu = not tf.config.list_physical_devices("GPU")
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": on_cpu})
     schedule = keras.optimizers.schedules.CosineDecay(recipe.train.learning_rate, steps)
     network = build_network(recipe, fit.definition)
     network.compile(keras.optimizers.Adam(schedule), _loss(network, fit), jit_compile=False)
