@@ -9,6 +9,7 @@ import resource
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -43,13 +44,20 @@ def _outputs(content):
     return schema.Model.GetRootAs(content).Subgraphs(0).OutputsLength()
 
 
+def _reference_interpreter(content):
+    """A few operators have only their usual kernel, and the reference SUM does not rescale."""
+    start, kinds = partial(litert.Interpreter, model_content=content), litert.OpResolverType
+    codes = schema.ModelT.InitFromPackedBuf(content, 0).operatorCodes
+    if all(code.builtinCode != schema.BuiltinOperator.SUM for code in codes):
+        with suppress(ValueError, RuntimeError):
+            interpreter = start(experimental_op_resolver_type=kinds.BUILTIN_REF)
+            interpreter.allocate_tensors()
+            return interpreter
+    return start(experimental_op_resolver_type=kinds.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+
+
 def _reference(content, examples):
-    start = partial(litert.Interpreter, model_content=content)
-    try:
-        interpreter = start(experimental_op_resolver_type=litert.OpResolverType.BUILTIN_REF)
-    except ValueError:  # a few operators have only their usual kernel
-        kernels = litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-        interpreter = start(experimental_op_resolver_type=kernels)
+    interpreter = _reference_interpreter(content)
     interpreter.allocate_tensors()
     for inputs in zip(*examples, strict=True):
         for port, values in zip(interpreter.get_input_details(), inputs, strict=True):

@@ -245,10 +245,6 @@ def _reducing(g, name, dtype):
     axes = g.rng.permutation(rank)[: g.count(1, rank)] - rank * g.chance(0.2)
     axes = [1, 2] if rank == 4 and g.chance(0.5) else axes
     quantisation = g.like(x, 0.9 if "REDUCE" in name else 0.3)
-    if name == "SUM" and g.chance(0.9):  # wide enough for any sum, as LiteRT's wraps around
-        quantisation = 2 * x.scale * prod(x.shape[axis] for axis in axes), 0
-    elif name == "SUM":
-        quantisation = g.like(x, 1)
     return g.add(
         name, [x, g.sizes(axes)], x.dtype, quantisation, schema.ReducerOptionsT(g.chance(0.5))
     )

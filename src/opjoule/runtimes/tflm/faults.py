@@ -210,7 +210,7 @@ def _output_type(operator: Operator) -> Iterator[Fault]:
         yield Fault("refused", cause, remedy)
 
 
-@_RULES.on(f"{_ARITHMETIC} {_COMPARISONS} ADD_N BATCH_MATMUL CONCATENATION PACK")
+@_RULES.on(f"{_ARITHMETIC} {_COMPARISONS} ADD_N BATCH_MATMUL BROADCAST_ARGS CONCATENATION PACK")
 def _one_type(operator: Operator) -> Iterator[Fault]:
     if len(types := sorted({tensor.dtype for tensor in operator.operands})) > 1:
         yield Fault("refused", f"it mixes {' and '.join(types)}", CONVERT)
@@ -237,7 +237,7 @@ def _storage(operator: Operator) -> Iterator[Fault]:
             yield Fault("wrong_outputs", cause, "Convert the model with its buffers inside it")
 
 
-@_RULES.on(_DATA_TYPES.keys() - {"CALL_ONCE", "IF", "RESHAPE", "WHILE"})
+@_RULES.on(_DATA_TYPES.keys() - {"CALL_ONCE", "GATHER", "IF", "PACK", "RESHAPE", "WHILE"})
 def _rank(operator: Operator) -> Iterator[Fault]:
     yield from too_many_axes(operator, int(*_RANKS.get(operator.name, [_ANY_RANK])))
 
@@ -330,24 +330,22 @@ def _greater_int16(operator: Operator) -> Iterator[Fault]:
         yield Fault("wrong_outputs", "it sets up its scales only for int8", "Compare in float32")
 
 
-@_RULES.on("SUM")
-def _sum_beside_litert(operator: Operator) -> Iterator[Fault]:
-    """It is LiteRT that strays here, but that is where the model's accuracy was found."""
-    data, output = data_of(operator), operator.outputs[0]
-    alike = (data.scale, data.zero_point) == (output.scale, output.zero_point)
-    if data.dtype == "int16" or (data.dtype == "int8" and alike):
-        yield Fault("unchecked", "LiteRT gives other sums at these scales", _TRY)
+@_RULES.on("LOGISTIC TANH")
+def _curve_scale(operator: Operator) -> Iterator[Fault]:
+    """Inputs from a whole number of steps on give the curve's limit, however far it still is."""
+    if (data := data_of(operator)).dtype == "int8" and data.scale >= 4:
+        cause = f"its input's scale of {data.scale:.2g} is too coarse for the curve"
+        yield Fault("wrong_outputs", cause, _CALIBRATE)
 
 
-@_RULES.on("CONV_2D FULLY_CONNECTED")
-def _bias_beside_litert(operator: Operator) -> Iterator[Fault]:
+@_RULES.on("CONV_2D FULLY_CONNECTED TRANSPOSE_CONV")
+def _int32_bias_in_int16(operator: Operator) -> Iterator[Fault]:
     narrow = any(bias and bias.dtype == "int32" for bias in operator.inputs[2:])
-    if (
-        data_of(operator).dtype == "int16"
-        and narrow
-        and not operator.option("QuantizedBiasType", 0)
-    ):
-        yield Fault("unchecked", "its options do not tell LiteRT that its bias is int32", _TRY)
+    if data_of(operator).dtype == "int16" and narrow:
+        if operator.name == "TRANSPOSE_CONV":
+            yield Fault("wrong_outputs", "its int32 bias is read as int64", "Give it an int64 bias")
+        if not operator.option("QuantizedBiasType", 0):
+            yield Fault("unchecked", "its options do not tell LiteRT that its bias is int32", _TRY)
 
 
 @_RULES.on(f"ADD DIV MUL SUB FULLY_CONNECTED {_CONVOLUTIONS}")
@@ -365,17 +363,27 @@ def _hard_swish_scale(operator: Operator) -> Iterator[Fault]:
         yield _scale_fault("its output's scale is far below its input's")
 
 
+@_RULES.on("RSQRT")
+def _rsqrt_scale(operator: Operator) -> Iterator[Fault]:
+    scales = abs(data_of(operator).scale) ** 0.5 * operator.outputs[0].scale
+    if _is_integer(operator) and 0 < scales < 2**-31:
+        yield _scale_fault("its multiplier overflows at its scales")
+
+
 @_RULES.on("RELU6")
 def _relu6_scale(operator: Operator) -> Iterator[Fault]:
     """The kernel clamps the stored integers, and never looks at the output's scale."""
     if not _is_integer(operator):
         return
     data, output = data_of(operator), operator.outputs[0]
-    limits, remedy = np.iinfo(data.dtype), "Put it straight after a convolution or a dense layer"
-    six = min(data.zero_point + 6 / (data.scale or 1), limits.max)
-    ends = (data.zero_point, output.zero_point), (six, output.zero_point + 6 / (output.scale or 1))
-    if any(abs(written - min(due, limits.max)) > 1 for written, due in ends):
-        yield Fault("wrong_outputs", "its output has another scale, which it ignores", remedy)
+    if data.scale * 2**31 < 6:
+        yield _scale_fault("its bound of 6 overflows at its input's scale")
+    most = np.iinfo(data.dtype).max
+    for written in (data.zero_point, min(data.zero_point + 6 / data.scale, most)):
+        due = output.zero_point + (written - data.zero_point) * data.scale / (output.scale or 1)
+        if abs(written - due) > 1:
+            remedy = "Put it straight after a convolution or a dense layer"
+            yield Fault("wrong_outputs", "its output has another scale, which it ignores", remedy)
 
 
 @_RULES.on("FULLY_CONNECTED")
