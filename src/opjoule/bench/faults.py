@@ -1,5 +1,7 @@
 """What can go wrong in a trial without ending the campaign, and what `doctor` says of a rig."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from opjoule.common.errors import OpjouleError
@@ -30,3 +32,14 @@ class Finding(NamedTuple):
     level: Literal["ok", "warn", "fail"]
     topic: str
     text: str
+
+
+@contextmanager
+def sparing_other_models() -> Iterator[None]:
+    """Around a check of one model's file, so that damage in it does not stop the campaign."""
+    try:
+        yield
+    except Fault:
+        raise
+    except OpjouleError as error:
+        raise NotDeployed("corrupt", str(error)) from None

@@ -259,7 +259,9 @@ def _static_tables(
 
 def _operator_rows(profile: Profile, runtime: str) -> list[dict[str, Any]]:
     """On TFLite Micro also each layer's tensors and options, which decide its kernel."""
-    layers = layers_of(load_model(profile.file)) if runtime == "tflm" else []
+    layers = []
+    with suppress(OpjouleError):  # its trial says what is wrong with the file
+        layers = layers_of(load_model(profile.file)) if runtime == "tflm" else []
     described = {
         layer.step: {key: layer.row()[key] for key in ("inputs", "outputs", "options")}
         for layer in layers

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from opjoule.bench.faults import Fault, NotDeployed
+from opjoule.bench.faults import Fault, NotDeployed, sparing_other_models
 from opjoule.bench.instruments import Instruments
 from opjoule.bench.interfaces import BoardState, Deployment, Meter, Window
 from opjoule.bench.targets.isolated import IsolatedTarget
@@ -148,11 +148,9 @@ class TrialRunner:
     def _deploy(self, trial: Trial, workload: Workload, load: Callable[[], Deployment]) -> int:
         """Load the model and check it. Return how many examples the target holds."""
         workload.check_unchanged()
-        deployment = load()
+        first, on_tflm = workload.name not in self._sound, self.instruments.target.runtime == "tflm"
+        deployment = _load_if_sound(workload, load) if first and on_tflm else load()
         trial.row |= {"copy_s": deployment.copy_s, **deployment.controls}
-        first = workload.name not in self._sound
-        if first and self.instruments.target.runtime == "tflm":
-            _refuse_silent_faults(workload)
         # A runtime on this computer gives the same again, and a check would outlast a short trial.
         if first or self.rig.timing != "steady":
             trial.faults += self._output_faults(workload, deployment)
@@ -291,8 +289,23 @@ def _whole_passes(inferences: int, examples: int) -> int:
     return math.ceil(inferences / examples) * examples
 
 
-def _refuse_silent_faults(workload: Workload) -> None:
-    """TFLite Micro loads some models and then computes them wrongly, with no error."""
+def _load_if_sound(workload: Workload, load: Callable[[], Deployment]) -> Deployment:
+    """TFLite Micro computes some models wrongly with no error, and aborts on others with no cause.
+
+    Where it refuses a model by itself, its own words stand.
+    """
+    try:
+        deployment = load()
+    except NotDeployed as refusal:
+        if refusal.reason == "crash":
+            _refuse_known_faults(workload)
+        raise
+    _refuse_known_faults(workload)
+    return deployment
+
+
+@sparing_other_models()
+def _refuse_known_faults(workload: Workload) -> None:
     if found := runtime_faults(load_model(workload.profile.file), "tflm"):
         reason = "runtime" if found[0].code == "refused" else found[0].code
         raise NotDeployed(reason, " ".join(found))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from opjoule.bench.faults import NotDeployed
+from opjoule.bench.faults import NotDeployed, sparing_other_models
 from opjoule.bench.inputs import Array
 from opjoule.bench.interfaces import Deployment, Target
 from opjoule.bench.link import messages
@@ -210,6 +210,7 @@ class SimulatedFirmware:
 
 
 @lru_cache(_MODELS_KEPT)
+@sparing_other_models()
 def _faults_and_arena(content: bytes, kernels: Runtime) -> tuple[list[Notice], int]:
     model = load_model(ModelFile(content))
     found = faults(model, kernels, patched=True, stack_bytes=esp32s3.STACK_BYTES)

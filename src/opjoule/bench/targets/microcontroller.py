@@ -11,7 +11,7 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from opjoule.bench.faults import Fault, Finding, NotDeployed
+from opjoule.bench.faults import Fault, Finding, NotDeployed, sparing_other_models
 from opjoule.bench.inputs import Array
 from opjoule.bench.interfaces import Deployment, Target, Window
 from opjoule.bench.link import messages
@@ -225,6 +225,7 @@ class SerialTarget:
             f"{advice} Otherwise use `{flags}`."
         )
 
+    @sparing_other_models()
     def _checked(self, path: Path) -> LoadedModel:
         """Refuse, before any upload, a model that this firmware is known to lack or get wrong."""
         model = load_model(ModelFile(path))
