@@ -321,7 +321,9 @@ def test_only_an_esp32s3_gets_its_advice_from_the_doctor(handshake, board):
     assert ("sdkconfig" in text) == ("older opjoule" in text) == (board == "esp32s3")
 
 
-def test_a_layer_that_cannot_be_checked_spares_the_other_models(suitability_of, base_install, tmp_path):
+def test_a_layer_that_cannot_be_checked_spares_the_other_models(
+    suitability_of, base_install, tmp_path
+):
     net = Network()
     broken = net.write(tmp_path / "broken.tflite", net.conv(net.input(1, 4, 4, 4), 4))
     net.writer.subgraph.operators[0].builtinOptions.strideW = 0

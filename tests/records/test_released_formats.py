@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import opjoule
 from opjoule.analysis.measured import measured_models
 from opjoule.bench.rigs import resolve_rig
 from opjoule.bench.system import Linux, machine_id
@@ -20,7 +21,7 @@ from opjoule.study.layout import Study
 from opjoule.study.params import load_params
 from opjoule.traces.integration import net_energy_j
 from opjoule.traces.trace import Trace
-from tests.bench.rigs import run_freeze
+from tests.bench.rigs import quick_host, run_freeze
 from tests.conftest import ROOT
 
 V1 = ROOT / "tests/fixtures/v1"
@@ -37,14 +38,12 @@ def test_params(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_freeze_keeps_its_id_and_can_be_measured(opjoule, tmp_path):
+def test_a_freeze_keeps_its_id_and_can_be_measured(tmp_path):
     freeze = open_freeze(V1 / "freeze")
     assert freeze.id == "16fe8695f22699b3"
     assert [pair.depthwise for pair in freeze.manifest.pairs] == ["kws_dw_conv_40"]
-    quick = ("--repetitions", 1, "--window", 0.01, "--no-calibration")
-    done = opjoule("measure", "--rig", "host", "--freeze", freeze.folder, *quick, "--out", tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert open_campaign(tmp_path).trials["status"].tolist() == ["ok"] * 8
+    campaign = run_freeze(freeze, quick_host(repetitions=1), tmp_path)
+    assert campaign.trials["status"].tolist() == ["ok"] * 8
 
 
 @pytest.mark.parametrize(("rig", "trials", "shams"), [("host", 16, 0), ("sim-pi4", 8, 2)])
@@ -71,15 +70,12 @@ def test_stored_traces_give_the_stored_energies():
 
 
 @pytest.mark.slow
-def test_campaigns_can_be_analysed_and_predicted_from(opjoule, tmp_path):
-    assert opjoule("analyze", V1 / "campaigns", "--out", tmp_path).returncode == 0
-    conditions = json.loads((tmp_path / "analysis.json").read_text())["conditions"]
-    assert [condition["n_models"] for condition in conditions] == [4, 4]
+def test_campaigns_can_be_analysed_and_predicted_from(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    assert [each["n_models"] for each in opjoule.analyze(V1 / "campaigns").conditions] == [4, 4]
     model = V1 / "freeze/models/kws_dw_conv_40.int8.tflite"
-    done = opjoule("predict", model, "--from", V1 / "campaigns/sim-pi4", "--json")
-    (prediction,) = json.loads(done.stdout)
-    assert prediction["simulated"]
-    assert prediction["energy_j"] > 0
+    prediction = opjoule.predict(model, source=V1 / "campaigns/sim-pi4")
+    assert prediction.simulated and prediction.energy_j > 0
 
 
 def test_format_2_with_steady_trials_layers_and_a_top_up():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from opjoule.analysis.reduction import reduce_trials
+from opjoule.analysis.evidence import reduce_trials
 from opjoule.records.campaign import LAYER, NEVER_LOADED, Campaign
 
 _KEY = ["model", "precision"]

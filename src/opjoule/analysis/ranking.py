@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from opjoule.analysis.intervals import Interval, geometric_mean, t_multiplier
+from opjoule.analysis.statistics import Interval, geometric_mean, t_multiplier
 from opjoule.common.arrays import Floats
 
 CONFIDENCE = 0.95

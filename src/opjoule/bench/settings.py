@@ -13,11 +13,6 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, mod
 from opjoule.bench.interfaces import Board, Clock, Limits, Meter, Target
 from opjoule.bench.system import System
 from opjoule.bench.thresholds import Count
-
-# isort: split
-from opjoule.bench.thresholds import Validity  # noqa: F401  # MOVED
-
-# isort: split
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Mark, Note, Physical, Protocol, Settings, Share
 from opjoule.records.freeze import Precision
@@ -87,7 +82,7 @@ class TargetSettings(PartSettings):
     """A kind of target. The base class stands for one that a program passes."""
 
     marks: ClassVar[bool] = False  # it raises a marker pin for the length of a window
-    interleaves: ClassVar[bool] = False  # it can hold many models at once, for steady timing
+    interleaves: ClassVar[bool] = False  # it is one of this computer's, and can be timed steadily
     needs_oracle: ClassVar[bool] = False  # a runtime on this computer checks its outputs
 
     def unavailable(self) -> str | None:

@@ -92,6 +92,8 @@ def next_group(queue: Sequence[Workload], window_s: float) -> Sequence[Workload]
 
 
 class TrialRunner:
+    """Runs the trials of one campaign. A fault spoils its trial, and is never raised."""
+
     def __init__(self, instruments: Instruments, rules: Validity) -> None:
         self.instruments, self.rig, self.rules = instruments, instruments.rig, rules
         # Counts come from the fastest that a workload has run, so that few windows fall short.

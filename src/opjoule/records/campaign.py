@@ -28,7 +28,6 @@ from opjoule.common.settings import Settings
 from opjoule.records.freeze import Pair, artifact_name
 from opjoule.records.migrate import FORMAT_VERSION, read_campaign_manifest
 from opjoule.records.tables import (
-    COLUMNS,  # noqa: F401  # MOVED
     GROWING,
     Table,
     read_table,
