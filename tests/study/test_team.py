@@ -79,7 +79,7 @@ def test_a_trainer_a_laptop_and_two_boards(study, tmp_path):
     assert [path.name for path in (first.root / "artifacts").iterdir()] == ["freeze"]
 
     measured = (study.root / "reports/analysis.json").read_text()
-    assert set(stages_run(study.run(TAKE_IN))) == {"analyze", "track"}
+    assert set(stages_run(study.run(TAKE_IN))) == {"estimate", "analyze", "track"}
     assert json.loads(measured)["conditions"] == analysis(study, "reports")["conditions"]
     simulated = analysis(study, "reports/simulated")["conditions"]
     assert "energy_j" in {condition["outcome"] for condition in simulated}

@@ -71,9 +71,11 @@ def _or_earlier(now: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
 
 
 def _checked_params(study: Study) -> dict[str, Any]:
-    from opjoule.study.params import load_params  # with pandas and all it checks
+    from opjoule.study.estimates import cost_models  # these two are slow to import
+    from opjoule.study.params import load_params
 
     params = load_params(study)
+    cost_models(params)  # so that a misspelt board stops the run before any training
     optional = {key for stage in STAGES.values() for key in stage.optional_keys}
     return {
         "summary": f"scale {params.scale}, {len(params.families)} families, seed {params.seed}",
