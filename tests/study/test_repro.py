@@ -93,8 +93,8 @@ def test_a_new_family_costs_only_itself_and_makes_no_later_setting_prespecified(
 
 
 def assert_departs(study):
-    departures = json.loads((study.root / "reports/analysis.json").read_text())["freeze"]
-    assert {"setting": "margin", "frozen": 0.1, "used": 0.25} in departures["departures"]
+    departures = json.loads((study.root / "reports/analysis.json").read_text())["departures"]
+    assert {"setting": "margin", "frozen": 0.1, "used": 0.25} in departures
     assert "departs from the freeze" in (study.root / "reports/report.html").read_text()
 
 

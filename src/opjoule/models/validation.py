@@ -10,7 +10,7 @@ from opjoule.bench.targets.litert import load_interpreter
 from opjoule.bench.targets.tflm import tflm_outputs
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import replacing
-from opjoule.datasets.definition import Task
+from opjoule.datasets.tasks import Task
 from opjoule.graph.profile import Profile, profile_file
 from opjoule.records.freeze import Artifact
 

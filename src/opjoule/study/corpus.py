@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from opjoule.common.files import read_json
-from opjoule.datasets.definition import Task
 from opjoule.datasets.splits import load_split
-from opjoule.datasets.tasks import TASKS
+from opjoule.datasets.tasks import TASKS, Task
 from opjoule.models.training.recipe import FamilyCode, Recipe
 from opjoule.records.freeze import Artifact
 from opjoule.study.families import Pretrained, pretrained_models, replicate_name

@@ -16,7 +16,7 @@ from pathlib import Path
 from opjoule import __version__
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import json_bytes
-from opjoule.study.layout import FAMILIES, PACKAGE, RELEASE, SHIPPED_FAMILIES
+from opjoule.study.layout import PACKAGE, RELEASE, SHIPPED_FAMILIES
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def start_study(folder: Path) -> None:
     files |= {RELEASE: release_record(unique_name(folder), files), ".dvc/config": _DVC_CONFIG}
     files["params.yaml"] = with_own_families(_template("params.yaml"))
     for path in (PACKAGE / "models/families").glob("[!_]*.py"):
-        files[f"{FAMILIES}/{path.name}"] = path.read_bytes()
+        files[f"families/{path.name}"] = path.read_bytes()
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as name:
         scratch = Path(name)
@@ -99,7 +99,7 @@ def unique_name(folder: Path) -> str:
 
 def with_own_families(params: bytes) -> bytes:
     """That params.yaml, naming the families in the study and not those in the program."""
-    return params.replace(f"{SHIPPED_FAMILIES}/".encode(), f"{FAMILIES}/".encode())
+    return params.replace(f"{SHIPPED_FAMILIES}/".encode(), b"families/")
 
 
 def link_environment(root: Path) -> None:

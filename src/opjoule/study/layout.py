@@ -1,4 +1,4 @@
-"""Where a study keeps its files. dvc.yaml names the same paths."""
+"""Where a study keeps its files, and which release it needs. dvc.yaml names the same paths."""
 
 import logging
 import os
@@ -15,7 +15,6 @@ from opjoule.common.files import read_json
 PACKAGE = Path(__file__).parents[1]  # the program that is running
 SOURCE = "src/opjoule"  # the program in its own repository, and in a study of 0.1 or 0.2
 SHIPPED_FAMILIES = f"{SOURCE}/models/families"
-FAMILIES = "families"
 RELEASE = "opjoule.json"
 
 
@@ -24,14 +23,41 @@ class Release(NamedTuple):
 
     name: str  # the study's own, unless params.yaml gives one
     opjoule: str  # the version that it needs
-    given: dict[
-        str, str
-    ]  # a hash of each file that this version gave it, which tells an edited one
+    given: dict[str, str]  # a hash of each file that it was given, which tells an edited one
+
+
+@dataclass(frozen=True)
+class _Place:
+    """A path in a study, as its attribute. A `lasting` one outlives `dvc exp run --temp`."""
+
+    path: str
+    lasting: bool = False
+
+    def __get__(self, study: "Study", _: type) -> Path:
+        return (study.home if self.lasting else study.root) / self.path
 
 
 @dataclass(frozen=True)
 class Study:
     root: Path
+
+    params = _Place("params.yaml")
+    work = _Place(".work", lasting=True)  # ignored by Git and DVC, so it outlives a killed stage
+    artifacts = _Place("artifacts")
+    watched = _Place("artifacts/watched")  # for each stage, hashes of what DVC cannot see
+    acquired = _Place("artifacts/acquired.json")
+    banks = _Place("artifacts/banks")
+    checkpoints = _Place("artifacts/checkpoints")
+    training_times = _Place("artifacts/training_times.json")
+    converted = _Place("artifacts/converted")
+    references = _Place("artifacts/references")
+    freeze = _Place("artifacts/freeze")
+    stage_campaigns = _Place("artifacts/campaigns")  # DVC's copy of each rig's latest
+    local_campaigns = _Place("measurements/local", lasting=True)
+    shared_campaigns = _Place("measurements/shared")
+    reports = _Place("reports")
+    simulated_reports = _Place("reports/simulated")
+    published_reports = _Place("reports/published")
 
     @classmethod
     def find(cls) -> Self | None:
@@ -49,6 +75,46 @@ class Study:
         raise OpjouleError(
             f"{Path.cwd()} is not inside a study. Go to one, or start one with `opjoule init DIR`."
         )
+
+    @property
+    def home(self) -> Path:
+        """The root, or under `dvc exp run --temp` the lasting checkout that it was copied from."""
+        origin = Path(os.environ.get("DVC_ROOT", self.root))
+        return origin if self.root.is_relative_to(origin) else self.root
+
+    def raw(self, task: str) -> Path:
+        return self.root / "data" / task
+
+    def splits(self, task: str) -> Path:
+        return self.artifacts / "splits" / task
+
+    def bank(self, task: str, scaling: str = "standardised") -> Path:
+        suffix = "" if scaling == "standardised" else f".{scaling}"
+        return self.banks / f"{task}{suffix}.npy"
+
+    def weights(self, family: str, model: str) -> Path:
+        return self.checkpoints / family / f"{model}.weights.h5"
+
+    def training_record(self, family: str, model: str) -> Path:
+        return self.checkpoints / family / f"{model}.json"
+
+    def tflite(self, model: str, precision: str) -> Path:
+        return self.converted / f"{model}.{precision}.tflite"
+
+    def scores(self, model: str) -> Path:
+        return self.converted / f"{model}.scores.json"
+
+    def family_file(self, file: str) -> Path:
+        """A stored params.yaml may name a family in the program, of which a study has no copy."""
+        path = Path(os.path.normpath(self.root / file))
+        if path.parent == self.root / SHIPPED_FAMILIES and not path.exists():
+            homes = (self.root / "families" / path.name, PACKAGE / "models/families" / path.name)
+            return next(filter(Path.exists, homes), path)
+        return path
+
+    def import_folders(self, family_file: Path) -> list[Path]:
+        """Where a family's helpers may lie."""
+        return [family_file.parent, self.root, self.root / "src"]
 
     @property
     def release(self) -> Release | None:
@@ -77,118 +143,6 @@ class Study:
             _advise_upgrade("holds its own copy of an older opjoule, which `dvc repro` runs")
         elif release and _numbers(release.opjoule)[:2] < _numbers(__version__)[:2]:
             _advise_upgrade(f"has the pipeline of opjoule {release.opjoule}")
-
-    @property
-    def home(self) -> Path:
-        """The root, or under `dvc exp run --temp` the lasting checkout that it was copied from."""
-        origin = Path(os.environ.get("DVC_ROOT", self.root))
-        return origin if self.root.is_relative_to(origin) else self.root
-
-    @property
-    def params(self) -> Path:
-        return self.root / "params.yaml"
-
-    def family_file(self, file: str) -> Path:
-        """A stored params.yaml may name a family in the program, of which a study has no copy."""
-        path = Path(os.path.normpath(self.root / file))
-        if path.parent == self.root / SHIPPED_FAMILIES and not path.exists():
-            homes = (self.root / FAMILIES / path.name, PACKAGE / "models/families" / path.name)
-            return next(filter(Path.exists, homes), path)
-        return path
-
-    def import_folders(self, family_file: Path) -> list[Path]:
-        """Where a family's helpers may lie."""
-        return [family_file.parent, self.root, self.root / "src"]
-
-    @property
-    def work(self) -> Path:
-        """Ignored by Git and DVC, so what is here outlives an interrupted stage."""
-        return self.home / ".work"
-
-    @property
-    def artifacts(self) -> Path:
-        return self.root / "artifacts"
-
-    @property
-    def reports(self) -> Path:
-        return self.root / "reports"
-
-    @property
-    def simulated_reports(self) -> Path:
-        return self.reports / "simulated"
-
-    @property
-    def published_reports(self) -> Path:
-        return self.reports / "published"
-
-    @property
-    def acquired(self) -> Path:
-        return self.artifacts / "acquired.json"
-
-    def raw(self, task: str) -> Path:
-        return self.root / "data" / task
-
-    def splits(self, task: str) -> Path:
-        return self.artifacts / "splits" / task
-
-    @property
-    def banks(self) -> Path:
-        return self.artifacts / "banks"
-
-    def bank(self, task: str, scaling: str = "standardised") -> Path:
-        return self.banks / (
-            f"{task}.npy" if scaling == "standardised" else f"{task}.{scaling}.npy"
-        )
-
-    @property
-    def watched(self) -> Path:
-        """For each stage, a file that changes with whatever it depends on and DVC cannot see."""
-        return self.artifacts / "watched"
-
-    @property
-    def training_times(self) -> Path:
-        return self.artifacts / "training_times.json"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.artifacts / "checkpoints"
-
-    def weights(self, family: str, model: str) -> Path:
-        return self.checkpoints / family / f"{model}.weights.h5"
-
-    def training_record(self, family: str, model: str) -> Path:
-        return self.checkpoints / family / f"{model}.json"
-
-    @property
-    def converted(self) -> Path:
-        return self.artifacts / "converted"
-
-    def tflite(self, model: str, precision: str) -> Path:
-        return self.converted / f"{model}.{precision}.tflite"
-
-    def scores(self, model: str) -> Path:
-        return self.converted / f"{model}.scores.json"
-
-    @property
-    def references(self) -> Path:
-        return self.artifacts / "references"
-
-    @property
-    def freeze(self) -> Path:
-        return self.artifacts / "freeze"
-
-    @property
-    def stage_campaigns(self) -> Path:
-        """DVC's copy of the latest campaign on each rig that the pipeline measures."""
-        return self.artifacts / "campaigns"
-
-    @property
-    def local_campaigns(self) -> Path:
-        return self.home / "measurements/local"
-
-    @property
-    def shared_campaigns(self) -> Path:
-        return self.root / "measurements/shared"
 
 
 def _numbers(version: str) -> list[int]:

@@ -149,20 +149,17 @@ def _upgrade(study: Study) -> Upgrade:
 
 def _given_by_old_release(study: Study) -> dict[str, str]:
     """A hash of each file that the study was given, which tells those that its owner edited."""
-    if (study.root / SOURCE).samefile(PACKAGE):
-        raise OpjouleError("This command runs the study's own copy of the program.")
     if not (study.root / SOURCE / "pipeline/given.py").exists():  # 0.1.0 left no record
         return dict(read_json(Path(__file__).with_name("given-0.1.0.json")))
     record = study.root / _OLD / "given.zip"
     try:
         with zipfile.ZipFile(record) as archive:
-            given = {name: text_hash(archive.read(name)) for name in archive.namelist()}
+            return {name: text_hash(archive.read(name)) for name in archive.namelist()}
     except (OSError, zipfile.BadZipFile, zlib.error) as error:
         raise OpjouleError(
             f"{record} tells your edits from the files that the study was given, and cannot be "
             f"read ({error}). Restore it from Git. A clone of opjoule takes `git pull` instead."
         ) from error
-    return given
 
 
 def _edited(top: Path, given: Mapping[str, str]) -> Files:
