@@ -296,6 +296,11 @@ def intervals() -> None:
                 f"{pairs['held'].mean():.0%} (80 to 97%) by spans of {pairs['span'].median():.2f}, "
                 f"and {pairs['span'].max():.2f} at most" + " (1.6)" * label.startswith("EdgeMark")
             )
+    pairs = pd.concat(
+        pairs_held(cases, predicted(cases, calibrated(cases[:1], board), board))
+        for cases, board in x_cube_ai(LATENCY)
+    )
+    print(f"X-CUBE-AI's MLPerf rigs, from one scale: ratios are held in {pairs['held'].mean():.0%}")
 
 
 if __name__ == "__main__":

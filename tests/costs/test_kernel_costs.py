@@ -76,6 +76,11 @@ def test_an_operator_with_no_price_is_named_with_its_share(tmp_path):
         opjoule.predict(SMALL, **M4, scale_by={path: "1ms"})
 
 
+def test_a_precision_that_no_kernel_runs_gives_no_figure(reference_data):
+    with pytest.raises(opjoule.OpjouleError, match=r"no figure.*uint8 layers"):
+        opjoule.predict(reference_data / "tflite/mobilenet_v2_1.0_224_uint8.tflite", **M4)
+
+
 def test_the_very_file_that_st_ran_gets_sts_figures(reference_data):
     file = reference_data / "tflite/mlperf_vww_96_int8.tflite"
     ran = opjoule.predict(file, board="stm32l4r5", per_op=True)

@@ -201,11 +201,12 @@ def _hardware(manifest: Manifest) -> Board:
         return Board("", device=Device("cmsis-nn" if "cmsis" in kernels else "tflm"))
     place = settings.get("weights_in", "flash")
     chip = shipped_board("esp32s3").board.with_weights_in("ram" if place == "sram" else place)
+    if clock_hz := settings.get("frequency_hz"):
+        chip = chip.at_clock(clock_hz / 1e6)
     device = replace(chip.device, runtime="esp-nn-ansi" if "ansi" in kernels else "esp-nn")
     if settings.get("arena_in") == "psram":
         device = replace(device, ram_bytes=device.psram_bytes, largest_block_bytes=None)
-    own = {"hardware": None, "power": None, "measured_by": None, "credit": None}
-    return replace(chip, device=device, **own)
+    return replace(chip, device=device, hardware=None, power=None, measured_by=None, credit=None)
 
 
 def _refuse_damaged_operators(campaign: Campaign) -> None:

@@ -71,7 +71,7 @@ class Predicted(Provenance):
         cls, costs: CostModel, profile: Profile, prediction: Prediction | None, **more: Any
     ) -> Self:
         """With no `prediction`, it has no figures. `more` are further fields, or replace these."""
-        fields = _provenance(costs.board) | {
+        fields: dict[str, Any] = _provenance(costs.board) | {
             "file": str(profile.path),
             "precision": profile.precision,
             "uncounted_ops": profile.uncounted_ops,
@@ -194,7 +194,7 @@ def _layers(profile: Profile, prediction: Prediction, outcome: str) -> list[dict
 def _listed(costs: CostModel) -> ListedBoard:
     board, device = costs.board, costs.board.device
     basis: Basis | None = None
-    models, errors, ends = {}, {}, []
+    models, errors, ends = {}, {}, list[int]()
     if costs.operator_costs:
         basis = "fitted"
         for precision, by_outcome in costs.operator_costs.prices.items():
@@ -215,7 +215,7 @@ def _listed(costs: CostModel) -> ListedBoard:
         ram_bytes=device.ram_bytes,
         largest_block_bytes=device.largest_block_bytes,
         flash_bytes=device.flash_bytes,
-        power_w=board.power and board.power.watts,
+        power_w=board.power.watts if board.power else None,
         variant=board.variant,
         basis=basis,
         models=models,

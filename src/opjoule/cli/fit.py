@@ -83,8 +83,8 @@ def run(args: argparse.Namespace) -> None:
         for precision, by_outcome in model.operator_costs.prices.items():
             for outcome, prices in by_outcome.items():
                 counts = [str(prices.models), str(prices.families)]
-                error = scored(prices.left_out_error, "families")
-                rows.append([printable(precision), OUTCOME_NAMES[outcome], *counts, *error])
+                judged = scored(prices.left_out_error, "families")
+                rows.append([printable(precision), OUTCOME_NAMES[outcome], *counts, *judged])
         note = "The error is the median, with each family left out of the fit in turn."
     print(f"Saved the costs of {printable(model.board.name)} in {printable(args.out)}.")
     if rows:

@@ -29,6 +29,7 @@ from opjoule.costs.prediction import (
     GROSS_ENERGY,
     LATENCY,
     NET_ENERGY,
+    NoEstimate,
     Prediction,
     Result,
     refuse_slip,
@@ -66,7 +67,16 @@ class KernelCosts:
     energies: dict[str, Calibration] = field(default_factory=dict)
 
     def predict(self, model: LoadedModel, board: Board) -> Prediction:
-        return self.predict_layers(layers_of(model), model.profile.precision, board)
+        profile = model.profile
+        prediction = self.predict_layers(layers_of(model), profile.precision, board)
+        steps = zip(profile.steps, prediction.kernel_paths, strict=True)
+        if sum(step.macs for step, path in steps if not path) > profile.totals["macs"] / 2:
+            raise NoEstimate(
+                f"{printable(profile.path)} gets no figure on {board.name}, since most of its MACs "
+                f"are in {profile.precision} layers that have no price. Convert it to INT8, "
+                "INT16×8 or FP32, which TFLite Micro runs."
+            )
+        return prediction
 
     def predict_layers(self, layers: Sequence[Layer], precision: str, board: Board) -> Prediction:
         counted, clock_hz = count_cycles(layers, board.processor), board.require_clock()

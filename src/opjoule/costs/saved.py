@@ -105,15 +105,17 @@ def _sound(model: CostModel) -> bool:
     board, readings = model.board, [each.readings for each in model.measurements]
     tables = list(model.operator_costs.prices.values()) if model.operator_costs else []
     calibrations = model.kernel_costs.calibrations if model.kernel_costs else {}
-    positive = [board.clock_hz, board.power and board.power.watts]
+    positive = [board.clock_hz, board.power.watts if board.power else None]
     positive += [
         x for own in readings for r in own.values() for x in (r.value, *(r.interval or ()))
     ]
     positive += [x for each in (board.cache, board.psram_cache) if each for x in each]
+    outcomes = {*calibrations, *(name for own in tables for name in own)}
+    outcomes.update(*readings)
     return (
         bool(tables) == bool(model.operator_costs)
         and all(tables)
-        and all(name in OUTCOMES for own in (*tables, *readings, calibrations) for name in own)
+        and outcomes <= set(OUTCOMES)
         and all(0 < number < inf for number in positive if number is not None)
         and all(_sound_prices(prices) for table in tables for prices in table.values())
         and all(map(_sound_calibration, calibrations.values()))

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from opjoule.common.tables import write_table
-from opjoule.costs.board import Power
+from opjoule.costs.board import Board, Power
 from opjoule.costs.calibration import Calibration
 from opjoule.costs.fitting import fit_operator_costs
 from opjoule.costs.kernel_costs import KernelCosts, Sample
@@ -39,45 +39,42 @@ def rebuild() -> None:
 
 
 def refitted(model: CostModel) -> CostModel:
-    board = model.board
-    if board.device.runtime == "litert":
-        rows = tables.board_results().query("rig == @board.campaign").assign(role="study")
-        costs = fit_operator_costs(tables.operators(), rows)
-        if costs and "uint8" in set(rows["number_format"]):
+    board, known = model.board, model.kernel_costs
+    linux, tiny, micro = (
+        each[each["rig"] == board.campaign]
+        for each in (tables.board_results(), tables.tiny_results(), tables.micro_results())
+    )
+    if len(linux):
+        costs = fit_operator_costs(tables.operators(), linux.assign(role="study"))
+        if costs and "uint8" in set(linux["number_format"]):
             costs = replace(costs, also_measured={"uint8": "int8"})
-        return CostModel.of(costs, board) if costs else model
-    tiny = tables.tiny_results().query("rig == @board.campaign")
-    rows = tiny if len(tiny) else tables.micro_results().query("rig == @board.campaign")
-    if rows.empty or model.kernel_costs is None:
-        return model
-    known, measured = model.kernel_costs.latency, board
+        return CostModel.of(costs, board)
+    if known and len(tiny):
+        logs = np.log(tiny[GROSS_ENERGY] / tiny[LATENCY])
+        power = Power(float(np.exp(logs.mean())), max(float(logs.std()), Power.spread))
+        board = replace(board, power=power)
+        return CostModel.of(_calibrated(known.latency, tiny, board), board, _measurements(tiny))
+    if known and len(micro):
+        return CostModel.of(_calibrated(known.latency, micro, board), board)
+    return model
+
+
+def _calibrated(known: Calibration, rows: pd.DataFrame, board: Board) -> KernelCosts:
+    """From the spreads of `known` alone. A file of which only some MACs ran counts as if all had."""
     if known.borrowed:  # the rig was set up otherwise than the board
         rig = tables.micro_rigs().set_index("rig").loc[board.campaign]
-        settings = tables.micro_processors()[rig.name]
-        measured = replace(
-            board,
-            clock_hz=rig["clock_hz"],
-            cache=settings.cache,
-            file_aligned=settings.file_aligned,
+        ran = tables.micro_processors()[rig.name]
+        board = replace(
+            board, clock_hz=rig.clock_hz, cache=ran.cache, file_aligned=ran.file_aligned
         )
-    start = KernelCosts(Calibration(spreads=known.spreads))
-    costs, _ = start.calibrated(samples_of(rows), measured)
-    costs = KernelCosts(replace(costs.latency, borrowed=known.borrowed))
-    if tiny.empty:
-        return CostModel.of(costs, board)
-    logs = np.log(tiny[GROSS_ENERGY] / tiny[LATENCY])
-    power = Power(float(np.exp(logs.mean())), max(float(logs.std()), Power.spread))
-    return CostModel.of(costs, replace(board, power=power), _measurements(tiny))
-
-
-def samples_of(rows: pd.DataFrame) -> list[Sample]:
-    """Published latencies. A file of which only some MACs ran counts as if all had."""
     layers = tables.micro_layers()
     latency_s = rows[LATENCY] * (rows["file_macs"] / rows["macs"] if "file_macs" in rows else 1)
-    return [
+    samples = [
         Sample(model, precision, layers[model, precision], LATENCY, value)
         for model, precision, value in zip(rows["model"], rows["precision"], latency_s, strict=True)
     ]
+    costs, _ = KernelCosts(Calibration(spreads=known.spreads)).calibrated(samples, board)
+    return KernelCosts(replace(costs.latency, borrowed=known.borrowed))
 
 
 def _measurements(tiny: pd.DataFrame) -> list[Measurement]:
