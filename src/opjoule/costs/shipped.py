@@ -60,7 +60,7 @@ def refitted(model: CostModel) -> CostModel:
 
 
 def _calibrated(known: Calibration, rows: pd.DataFrame, board: Board) -> KernelCosts:
-    """From the spreads of `known` alone. A file of which only some MACs ran counts as if all had."""
+    """From the spreads of `known`. A file of which only some MACs ran counts as if all had."""
     if known.borrowed:  # the rig was set up otherwise than the board
         rig = tables.micro_rigs().set_index("rig").loc[board.campaign]
         ran = tables.micro_processors()[rig.name]
