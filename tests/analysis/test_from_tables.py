@@ -77,6 +77,12 @@ def test_an_accent_typed_either_way_is_one_name(read):
     assert evidence.models["family"].tolist() == ["café"] * 2
 
 
+def test_where_no_family_is_needed_each_model_is_its_own(tmp_path):
+    (tmp_path / "t.csv").write_text("model,macs,latency_ms\na,1e6,2\nb,3e6,5\n")
+    (evidence,) = read_tables([tmp_path / "t.csv"], needs_family=False)
+    assert evidence.models["family"].tolist() == ["a", "b"]
+
+
 def test_flops_alone_are_explained(read):
     assert "2 × MACs" in read(CLEAN.replace("macs", "flops"))[0].notes[0]
 

@@ -5,6 +5,7 @@ import zipfile
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from opjoule.api.integrating import integrate
 from opjoule.cli import main
@@ -12,7 +13,7 @@ from opjoule.common.errors import OpjouleError
 from opjoule.traces.bursts import find_bursts
 from opjoule.traces.trace import steady_trace
 from tests.traces.exports import codes, save
-from tests.traces.planted import flat_traces, planted
+from tests.traces.planted import flat_traces, planted, scene, write_trace
 
 ROWS = np.arange(10_001)
 BUSY = (ROWS % 1000 > 500) & (ROWS % 1000 <= 550)  # ten bursts of 50 ms in 10 s
@@ -166,3 +167,101 @@ def test_the_results_attributes_are_the_keys_of_the_json(tmp_path, capsys):
     assert printed.pop("windows") == [vars(window) for window in result.windows]
     assert printed == {key: getattr(result, key) for key in printed}
     assert "idle power taken off" in plot.read_text()
+
+
+def auto(folder, parts, inferences=1, **options):
+    """Of a trace at 1 kHz that holds each (samples, watts) in turn, with a little noise."""
+    power_w = np.repeat([w for _, w in parts], [n for n, _ in parts])
+    power_w = power_w * np.random.default_rng(0).normal(1, 0.005, len(power_w))
+    path = write_trace(folder / "trace.bin", power_w)
+    return integrate(path, auto=True, inferences=inferences, **options)
+
+
+SLEEP, AWAKE, WORK = (300, 0.001), (200, 0.02), (50, 0.3)
+
+
+@pytest.mark.parametrize("cycle", [[AWAKE, WORK, AWAKE], [AWAKE, AWAKE, WORK], [WORK, (400, 0.02)]])
+def test_a_wake_cycle_is_one_window_and_its_levels_are_named(tmp_path, cycle):
+    result = auto(tmp_path, [SLEEP, *[*cycle, SLEEP] * 4])
+    assert (result.gross_energy_j, result.latency_s) == pytest.approx((0.023, 0.45), rel=0.002)
+    assert result.warnings[-1].fields["levels_w"] == pytest.approx([0.001, 0.02, 0.3], rel=0.01)
+
+
+def test_several_peaks_on_each_plateau_stop_with_the_levels(tmp_path):
+    with pytest.raises(OpjouleError, match=r"3 levels: 1.00 mW, 20.0 mW and 300 mW.*--window"):
+        auto(tmp_path, [SLEEP, *[AWAKE, WORK, AWAKE, WORK, AWAKE, SLEEP] * 3])
+
+
+@pytest.mark.parametrize(
+    ("parts", "gross_j"),
+    [
+        ([SLEEP, (400, 0.4), *[SLEEP, WORK] * 6], 0.015),  # a start-up
+        ([SLEEP, (400, 9.0), *[SLEEP, WORK] * 6], 0.015),  # one that dwarfs the work
+        ([(500, 0.0001), *[AWAKE, WORK] * 6, AWAKE], 0.015),  # off at first
+        ([SLEEP, (3000, 0.35), *[SLEEP, WORK] * 10], None),  # or one run, and then a timer's ticks
+        ([*[SLEEP, WORK] * 4, SLEEP, (3000, 0.35)], None),
+        ([SLEEP, WORK, SLEEP, (50, 0.38)] * 4, None),  # two kinds in turn
+        ([SLEEP, WORK, SLEEP, (120, 0.3)] * 4, None),
+    ],
+)
+def test_other_bursts_never_pass_for_the_inferences(tmp_path, parts, gross_j):
+    result = auto(tmp_path, [*parts, parts[-2]])
+    assert result.gross_energy_j == (gross_j and pytest.approx(gross_j, rel=0.01))
+    assert ("no_median" in codes(result)) == (gross_j is None)
+
+
+@pytest.mark.parametrize("kind", ["wake cycles", "start-up", "second kind", "layers"])
+def test_seeded_scenes_give_the_right_figure_or_none(tmp_path, kind):
+    figures = 0
+    for power_w, gross_j in (scene(kind, seed) for seed in range(4)):
+        result = integrate(write_trace(tmp_path / "trace.bin", power_w), auto=True, inferences=1)
+        assert result.gross_energy_j in (None, pytest.approx(gross_j, rel=0.02))
+        figures += result.gross_energy_j is not None
+    assert figures >= 3
+
+
+def test_brief_bursts_are_found_in_a_trace_too_long_to_search_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("opjoule.traces.bursts._MOST_BLOCKS", 1 << 13)
+    result = auto(tmp_path, [(37, 0.01), (8, 0.04)] * 2000 + [(37, 0.01)])
+    assert (len(result.windows), result.latency_s) == (2000, pytest.approx(0.008))
+
+
+def test_a_window_too_short_for_a_ppk2s_smoothing_is_broken(tmp_path):
+    for path in (ppk2_session(tmp_path), ppk2_csv(tmp_path)):
+        result = integrate(path, voltage=2, window=[(0.5, 0.505), (1.5, 1.55)])
+        assert [window.status for window in result.windows] == ["broken", "ok"]
+    other_meter = ppk2_csv(tmp_path, header="t_ms,i_ua")
+    assert integrate(other_meter, voltage=2, window=(0.5, 0.505)).windows[0].status == "ok"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["plot.png", "plot.SVG", "plot.pdf"])
+def test_a_plot_replaces_only_an_earlier_plot(tmp_path, name):
+    path, plot = ppk2_session(tmp_path), tmp_path / name
+    Figure().savefig(plot)
+    before = plot.read_bytes()
+    with pytest.raises(OpjouleError, match="no earlier plot"):
+        integrate(path, voltage=2, plot=plot)
+    assert plot.read_bytes() == before
+    plot.unlink()
+    integrate(path, voltage=2, plot=plot)
+    before = plot.read_bytes()
+    integrate(path, voltage=2, plot=plot, auto=True)
+    assert plot.read_bytes() != before
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"trace": bytearray(b"1")},
+        {"trace": "absent.csv"},
+        {"window": "2:12"},
+        {"idle": 5},
+        {"inferences": 2.5},
+        {"voltage": "3.3"},
+        {"column": "power=x"},
+    ],
+)
+def test_bad_arguments_raise_the_declared_error(tmp_path, options):
+    with pytest.raises(OpjouleError):
+        integrate(**{"trace": ppk2_session(tmp_path), "voltage": 2} | options)

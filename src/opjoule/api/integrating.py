@@ -105,13 +105,8 @@ def integrate(
         warn(export.warnings)
         summary: Summary | None = None
         try:
-            edges = (
-                [(a or 0.0, export.trace.end_s if b is None else b) for a, b in each]
-                for each in (windows, idles)
-            )
-            summary, shown_idles = _summarise(
-                export, *edges, inferences and int(inferences), auto, warn
-            )
+            count = None if inferences is None else int(inferences)
+            summary, shown_idles = _summarise(export, windows, idles, count, auto, warn)
         finally:
             if picture:  # also after a stop, which the picture may explain
                 shown = (summary.windows, shown_idles) if summary else ([], [])
@@ -135,14 +130,19 @@ def integrate(
 
 def _summarise(
     export: Export,
-    windows: list[Edges],
-    given_idles: list[Edges],
+    window_spans: list[Span],
+    idle_spans: list[Span],
     inferences: int | None,
     auto: bool,
     warn: Callable[[Sequence[Notice]], None],
 ) -> tuple[Summary, list[Edges]]:
     """Place the windows and the idle spans, integrate them, and check where they lie."""
-    trace, found, idles = export.trace, list[ActiveWindow](), given_idles
+    trace = export.trace
+    windows, given_idles = (
+        [(start_s or 0.0, trace.end_s if end_s is None else end_s) for start_s, end_s in spans]
+        for spans in (window_spans, idle_spans)
+    )
+    found, idles = list[ActiveWindow](), given_idles
     pulses, heights_w, remarks = find_bursts(trace) if auto else (export.marks, None, [])
     if pulses:
         found, doubts = windows_of(trace, pulses, inferences, heights_w)

@@ -67,13 +67,13 @@ class Columns:
 
     def find(self, ours: str) -> Column | None:
         """The column that holds `ours`, if any. Several stop, unless they only differ in unit."""
-        first, *others = self.candidates(ours) or [None]
-        if first and not all(other and self._agree(first, other) for other in others):
-            names = ", ".join(repr(self.table.headings[c.position]) for c in self.candidates(ours))
+        found = self.candidates(ours)
+        if not all(self._agree(found[0], other) for other in found[1:]):
+            names = ", ".join(repr(self.table.headings[each.position]) for each in found)
             raise OpjouleError(
                 f"{self.table.path} has several columns of {ours}: {names}. {self._advice(ours)}"
             )
-        return first
+        return next(iter(found), None)
 
     def require(self, *choices: str) -> Column:
         """The column of the first of `choices` that the table has."""

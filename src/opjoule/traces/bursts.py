@@ -3,7 +3,7 @@
 The trace is taken for an idle level that drifts slowly, and bursts that stand clear of its noise.
 The two are fitted in turn from several first guesses, and the fit that leaves least unexplained
 wins. Where noise hides the levels, samples are averaged in ever wider blocks. A long trace is
-tried in blocks first, and then at its full rate, by a fit to snippets from all along it.
+fitted by snippets from all along it, since blocks would blur brief bursts.
 
 A trace may dwell at more levels, as when a board sleeps, wakes, and works. Idle is then the lowest
 level that it comes back to. Power alone cannot say what ran in a burst.
@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from opjoule.common.arrays import Floats
 from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
+from opjoule.common.text import joined
 from opjoule.common.units import si_text
 from opjoule.traces.trace import Edges, Flags, Indices, Trace, runs_of
 
@@ -33,6 +34,7 @@ _LEAST_BLOCKS = 3  # in a burst or a rest, unless they come at a steady pace
 _SHORTEST_JUDGED = 16  # samples, below which every burst is sudden
 _FEWEST_BLOCKS, _MOST_KNOTS, _MOST_JUDGED, _SOME = 64, 128, 500, 1 << 15
 _LEAST_STEP = 0.005  # between two levels, of the height of the highest
+_MISSED = 0.02  # of the time above a level, that may lie outside the bursts
 _PEAK = 2.0  # times a plateau's height above idle
 _ADVICE = "Look at it with --plot trace.png, then give --window or --marker."
 
@@ -60,6 +62,19 @@ class _Found(NamedTuple):
         return int(((self.starts > 0) & (self.stops < samples)).sum())
 
 
+class _Levels(NamedTuple):
+    """The levels at which a trace dwells, and the blocks from all along it that show them."""
+
+    levels_w: list[float]
+    samples: Indices  # the middle of each block
+    blocks_w: Floats
+    of_blocks: Indices  # the number of the level nearest to each
+
+    def sentence(self) -> str:
+        named = joined([si_text(level_w, "W") for level_w in self.levels_w])
+        return f"The power dwells at {len(self.levels_w)} levels: {named}."
+
+
 _NONE = _Found(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
 
 
@@ -74,76 +89,41 @@ class _Fit:
 def find_bursts(trace: Trace) -> Bursts:
     """The bursts of `--auto`. A trace that has none, or too many levels to tell, is an error."""
     power_w = trace.power_w
-    found, warnings = _search(power_w), []
-    samples, blocks_w, levels_w = _find_levels(power_w)
-    *lower, top = (si_text(level_w, "W") for level_w in levels_w)
-    levels = f"The power dwells at {len(levels_w)} levels: {', '.join(lower)} and {top}."
-    if len(levels_w) > 2:
-        floor_w, plateau_w = levels_w[:2]
-        raised = blocks_w > (floor_w + plateau_w) / 2
-        if (raised & ~found.covers(samples)).sum() > 0.02 * raised.sum():
-            cycles = _search(np.minimum(power_w, plateau_w))
-            # A level at the trace's ends alone is a board that is off, and not one that is idle.
-            found = cycles if cycles.count_whole(len(power_w)) > 1 else found
-        high_w = [each for each in levels_w if each - floor_w >= _PEAK * (plateau_w - floor_w)]
-        if high_w and (
-            peaks := _peaks_on_plateaus(
-                found, samples, raised, blocks_w > (plateau_w + high_w[0]) / 2
-            )
-        ):
-            if peaks > 1 or len(found.starts) == 1:
-                raise OpjouleError(
-                    f"{levels} --auto cannot tell which is idle, and which is the work. {_ADVICE}"
-                )
-            sentence = (
-                f"{levels} Each window is a whole rise from the lowest. For its peak "
-                "alone, give --window or --marker."
-            )
-            warnings.append(Notice("levels", sentence, levels_w=levels_w))
+    found, levels, warnings = _search(power_w), _find_levels(power_w), []
+    # Clipped at a level, the trace has two, and each rise from the lowest is one burst.
+    for floor in range(len(levels.levels_w) - 1):
+        raised = levels.of_blocks > floor
+        if (raised & ~found.covers(levels.samples)).sum() > _MISSED * raised.sum():
+            cycles = _search(np.minimum(power_w, levels.levels_w[floor + 1]))
+            if not _returns_to(floor, levels, cycles, len(power_w)):
+                continue
+            found = cycles
+        warnings = _judge_peaks(found, levels, floor)
+        break
     if not len(found.starts):
-        why = (
-            levels
-            if len(levels_w) > 2
-            else "The trace is flat, or nothing rises clear of one idle level and returns to it."
-        )
+        flat = "The trace is flat, or nothing rises clear of one idle level and returns to it."
         raise OpjouleError(
-            f"--auto finds no bursts, and cannot tell where any work ran. {why} {_ADVICE}"
+            "--auto finds no bursts, and cannot tell where any work ran. "
+            f"{levels.sentence() if levels.levels_w else flat} {_ADVICE}"
         )
-    lasting = trace.time_s[found.stops - 1] > np.where(
-        found.starts, trace.time_s[found.starts - 1], trace.start_s
-    )
-    starts, stops, idle_w = (each[lasting] for each in found)
-    means_w = np.array(
-        [_mean_w(power_w, start, stop) for start, stop in zip(starts, stops, strict=True)]
-    )
+    if len(found.starts) <= 2:
+        found = _with_lower_bursts(power_w, found)
+    starts_s = np.where(found.starts > 0, trace.time_s[found.starts - 1], trace.start_s)
+    lasting = trace.time_s[found.stops - 1] > starts_s
+    starts, stops, idle_w = found.starts[lasting], found.stops[lasting], found.idle_w[lasting]
+    means_w = np.array([_mean_w(power_w, *span) for span in zip(starts, stops, strict=True)])
     heights_w = np.maximum(np.nan_to_num(means_w - idle_w, posinf=0), 0)
     return Bursts(trace.edges(starts, stops), heights_w, warnings)
 
 
 def rough_bursts(trace: Trace) -> list[Edges]:
     """Bursts by a coarse search of two levels, which is cheap enough to check any window by."""
-    found = _widening_search(trace.power_w, -(-len(trace.power_w) // _ROUGH_BLOCKS) or 1)
+    found = _search(trace.power_w, -(-len(trace.power_w) // _ROUGH_BLOCKS) or 1)
     return trace.edges(found.starts, found.stops)
 
 
-def _search(power_w: Floats) -> _Found:
+def _search(power_w: Floats, width: int = 1) -> _Found:
     """Bursts above one idle level. There are none unless one both starts and ends in the trace."""
-    width = -(-len(power_w) // _MOST_BLOCKS) or 1
-    found = _widening_search(power_w, width)
-    while width > 1:
-        spans = np.diff(np.ravel([found.starts, found.stops], "F"))
-        if (
-            len(found.starts) >= 3
-            and min(np.median(spans[::2]), np.median(spans[1::2])) > 4 * _LEAST_BLOCKS * width
-        ):
-            break
-        width = max(width // 4, 1)
-        finer = _search_in_blocks(power_w, _block_means(power_w, width), width)
-        found = finer if len(finer.starts) >= len(found.starts) else found
-    return found
-
-
-def _widening_search(power_w: Floats, width: int) -> _Found:
     blocks_w = _block_means(power_w, width)
     while True:
         found = _search_in_blocks(power_w, blocks_w, width)
@@ -352,21 +332,20 @@ def _mean_w(power_w: Floats, start: int, stop: int) -> float:
     return float(part_w.mean()) if len(part_w) else math.inf
 
 
-def _find_levels(power_w: Floats) -> tuple[Indices, Floats, list[float]]:
-    """Blocks from all along the trace, by middle sample and power, and the levels of those powers.
-
-    The blocks are of the least width that shows more than two levels, if any does.
-    """
-    for width in 4 ** np.arange(8):
-        at = _snippets(len(power_w) // width, _MOST_BLOCKS // max(width // 4, 1))
+def _find_levels(power_w: Floats) -> _Levels:
+    """By blocks of the least width that shows more than two levels. If none does, it has none."""
+    for width in (4**power for power in range(8)):
+        at = _snippets(len(power_w) // width, _MOST_BLOCKS)
         blocks_w = _block_means(power_w, width)[at]
-        levels_w = _levels_w(
-            np.sort(_some(blocks_w)),
-            _LEAST_STEP * np.ptp(np.quantile(blocks_w, [0.001, 0.999])) if len(at) else 0,
-        )
-        if len(levels_w) > 2 or len(at) < 4 * _FEWEST_BLOCKS:
+        ordered_w = np.sort(_some(blocks_w))
+        levels_w = _levels_w(ordered_w, _LEAST_STEP * np.ptp(ordered_w) if len(at) else 0)
+        of_blocks = np.searchsorted(np.add(levels_w[1:], levels_w[:-1]) / 2, blocks_w)
+        # A sampled hum has a few values too, but stays at none.
+        if len(levels_w) > 2 and (np.diff(of_blocks) == 0).mean() > 0.8:
+            return _Levels(levels_w, at * width + width // 2, blocks_w, of_blocks)
+        if len(at) < 4 * _FEWEST_BLOCKS:
             break
-    return at * width + width // 2, blocks_w, levels_w or [math.nan]
+    return _Levels([], _NONE.starts, _NONE.idle_w, _NONE.starts)
 
 
 def _levels_w(ordered_w: Floats, least_step_w: float) -> list[float]:
@@ -383,19 +362,55 @@ def _levels_w(ordered_w: Floats, least_step_w: float) -> list[float]:
     return _levels_w(low_w, least_step_w) + _levels_w(high_w, least_step_w)
 
 
-def _peaks_on_plateaus(found: _Found, samples: Indices, raised: Flags, high: Flags) -> float:
-    """How many peaks the usual burst has, if it spends most of its time on a plateau below them."""
-    inside, burst = found.covers(samples), np.searchsorted(found.starts, samples, "right") - 1
+def _returns_to(floor: int, levels: _Levels, cycles: _Found, samples: int) -> bool:
+    """Whether a level is idle, where it might be that of a board that is off at first.
+
+    A drifting idle, seen between long bursts, shows levels too. It never steps between them.
+    """
+    floor_w, plateau_w = levels.levels_w[floor : floor + 2]
+    shares = (levels.blocks_w - floor_w) / (plateau_w - floor_w)
+    low, up = np.abs(shares) < 0.25, np.abs(shares - 1) < 0.25
+    steps = ((low[:-2] & up[2:]) | (up[:-2] & low[2:])).sum() > 2  # each step counts twice
+    whole = cycles.count_whole(samples)
+    return whole >= 2 if steps else whole == len(cycles.starts) > 2
+
+
+def _judge_peaks(found: _Found, levels: _Levels, floor: int) -> list[Notice]:
+    """Of bursts that are mostly a plateau, with peaks on it.
+
+    One peak in each of several makes a wake cycle. Otherwise the plateau may as well be idle.
+    """
+    heights_w = np.array(levels.levels_w) - levels.levels_w[floor]
+    raised = levels.of_blocks > floor
+    high = heights_w[levels.of_blocks] >= _PEAK * heights_w[floor + 1]
+    inside = found.covers(levels.samples)
+    burst = np.searchsorted(found.starts, levels.samples, "right") - 1
     peaks, raised_blocks, high_blocks = (
         np.bincount(burst[inside & flags], minlength=len(found.starts))
         for flags in (np.diff(high, prepend=False) & high, raised, high)
     )
     stepped = (peaks > 0) & (raised_blocks > 2 * high_blocks)
-    return (
-        float(np.median(peaks[stepped]))
-        if 2 * raised_blocks[stepped].sum() > raised_blocks.sum()
-        else 0
+    if 2 * stepped.sum() <= len(stepped):
+        return []
+    if np.median(peaks[stepped]) > 1 or len(stepped) == 1:
+        raise OpjouleError(
+            f"{levels.sentence()} --auto cannot tell idle from work among them. {_ADVICE}"
+        )
+    sentence = (
+        f"{levels.sentence()} Each window is a whole rise from the lowest. For its peak alone, "
+        "give --window or --marker."
     )
+    return [Notice("levels", sentence, levels_w=levels.levels_w)]
+
+
+def _with_lower_bursts(power_w: Floats, found: _Found) -> _Found:
+    """Add those that a tall start-up hides, by searching the longest rest by itself."""
+    firsts, lasts = np.append(0, found.stops), np.append(found.starts, len(power_w))
+    at = int(np.argmax(lasts - firsts))
+    lower = _search(power_w[firsts[at] : lasts[at]])
+    whole = (lower.starts > 0) & (lower.stops < lasts[at] - firsts[at])
+    added = (lower.starts + firsts[at], lower.stops + firsts[at], lower.idle_w)
+    return _Found(*(np.insert(own, at, new[whole]) for own, new in zip(found, added, strict=True)))
 
 
 def _steady_pace(starts: Indices) -> bool:

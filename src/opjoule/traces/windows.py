@@ -14,7 +14,7 @@ from opjoule.traces.trace import Edges, Flags, Indices, Trace, runs_of
 
 _SMALL = 0.2  # of the usual pulse
 _ALIKE, _UNLIKE = 1.2, 20.0  # the longest over the shortest
-_OTHER_KIND = 1.5  # a gap in length or in height that parts two kinds of burst
+_OTHER_KIND, _NEAR_KIND = 0.5, 0.1  # gaps in length or in height that part two kinds of burst
 _MAJORITY = 2  # times as many as all other kinds
 _WHOLE = 0.98  # of the usual length
 _SLACK_SHARE, _SLACK_SAMPLES = 0.02, 2
@@ -50,15 +50,13 @@ def windows_of(
         whole |= (lengths_s >= _WHOLE * usual_s) & (lengths_s <= _ALIKE * usual_s)
         small = whole & (sizes < _SMALL * sizes[usual])
         small &= sizes[small].sum() <= _SMALL * sizes[whole].sum()
-        counted = whole & ~small
+        counted, batched = whole & ~small, (inferences or 1) > 1
+        if _come_first(counted, small) and small.sum() >= 3 * counted.sum() and not batched:
+            counted, small = whole.copy(), small & False  # that may be a start-up: let them vote
         if heights_w is not None:
-            kinds = _kinds(lengths_s[counted], 2 * trace.step_s) * len(pulses) + _kinds(
-                heights_w[counted], 0
-            )
-            numbers, counts = np.unique(kinds, return_counts=True)
-            counted[counted] = kinds == numbers[counts.argmax()]
+            counted[counted] = _commonest_kind(lengths_s[counted], heights_w[counted], trace.step_s)
         others = whole & ~counted & ~small
-        if doubt := _doubt(pulses, counted, small, others, (inferences or 1) > 1):
+        if doubt := _doubt(pulses, counted, small, others, batched):
             counted[:] = False
             sentence = (
                 f"{doubt}, so opjoule cannot tell which hold the inferences. No median is given."
@@ -73,10 +71,26 @@ def windows_of(
     ], warnings
 
 
+def _come_first(pulses: Flags, others: Flags) -> bool:
+    return bool(others.any() and not pulses[others.argmax() :].any())
+
+
+def _commonest_kind(lengths_s: Floats, heights_w: Floats, step_s: float) -> Flags:
+    kinds = _kinds(lengths_s, 2 * step_s) * len(lengths_s) + _kinds(heights_w, 0)
+    numbers, counts = np.unique(kinds, return_counts=True)
+    commonest: Flags = kinds == numbers[counts.argmax()]
+    return commonest
+
+
 def _kinds(values: Floats, slack: float) -> Indices:
-    """A number for each value, which it shares with those that no wide gap parts it from."""
+    """A number for each value, which it shares with those that no gap parts it from.
+
+    A gap is wide in itself, or is most of the range and has several values on each side.
+    """
     ordered = np.sort(values)
-    gaps = ordered[1:] > _OTHER_KIND * ordered[:-1] + slack
+    steps = np.diff(ordered) - slack
+    gaps = steps > _OTHER_KIND * ordered[:-1]
+    gaps[2:-2] |= steps[2:-2] > max(0.75 * np.ptp(ordered), _NEAR_KIND * ordered[0])
     return np.searchsorted(ordered[1:][gaps], values, side="right")
 
 
@@ -86,16 +100,13 @@ def _doubt(
     """Why the counted pulses may not be the inferences, if there is a reason."""
     lengths_s = np.diff(pulses)[:, 0]
     large_s, usual_s = lengths_s[counted | others], float(np.median(lengths_s[counted]))
+    lasting = f"last from {si_text(large_s.min(), 's')} to {si_text(large_s.max(), 's')}"
     if counted.sum() < _MAJORITY * others.sum():
-        return f"The windows are of several kinds, such as {_both(usual_s, lengths_s[others][0])}"
-    if large_s.max() >= _UNLIKE * large_s.min() and (
-        large_s.max() >= _UNLIKE * usual_s or not others.any()
-    ):
-        return (
-            f"The windows last from {si_text(large_s.min(), 's')} to {si_text(large_s.max(), 's')}"
-        )
+        return f"The windows are of several lengths or heights, and {lasting}"
+    if large_s.max() >= _UNLIKE * lengths_s[counted].min():
+        return f"The windows {lasting}"
     # A board's start-up comes once or comes first, and may outweigh all its inferences.
-    first = small.any() and not counted[small.argmax() :].any()
+    first = _come_first(counted, small)
     if (first and small.sum() >= counted.sum()) or counted.sum() == 1 < small.sum():
         return (
             f"{small.sum():,} small windows of about {si_text(np.median(lengths_s[small]), 's')} "
@@ -104,12 +115,6 @@ def _doubt(
     if batched and _parts_of_one(pulses, small, usual_s):
         return "One burst falls into two parts where the others are whole, as after warm-up runs"
     return None
-
-
-def _both(one_s: float, other_s: float) -> str:
-    if max(one_s, other_s) < _OTHER_KIND * min(one_s, other_s):
-        return "low and high ones"
-    return f"{si_text(one_s, 's')} and {si_text(other_s, 's')}"
 
 
 def _remarks(lengths_s: Floats, small: int, others: int, step_s: float) -> list[Notice]:
