@@ -37,8 +37,16 @@ def test_every_file_is_priced_as_predict_prices_it(finished):
     assert energy_uj == pytest.approx(1e6 * row["gross_energy_j"], rel=1e-3)
 
 
-def test_layers_add_up_and_are_given_only_where_cycles_are_counted(finished):
-    layers, table = read_estimates(finished.root / "reports").layers, estimates_of(finished)
+@pytest.fixture
+def paired(study, monkeypatch):
+    monkeypatch.chdir(study.root)
+    study.set_params({"analysis.pair_mac_difference": 0.2})
+    assert main(["stage", "freeze"]) == main(["stage", "estimate"]) == 0
+    return study
+
+
+def test_layers_add_up_and_are_given_only_where_cycles_are_counted(paired):
+    layers, table = read_estimates(paired.root / "reports").layers, estimates_of(paired)
     assert set(layers["board"]) == {"esp32s3", "stm32l4r5-tflm"}
     for (board, model), own in layers.groupby(["board", "model"]):
         row = table.loc[board, "int8", model]
@@ -46,17 +54,16 @@ def test_layers_add_up_and_are_given_only_where_cycles_are_counted(finished):
         assert own["latency_s"].sum() == pytest.approx(row["latency_s"], rel=1e-4)
     first = layers[layers["part"] == "first layer"].groupby("model")["channels"].first()
     assert first[list(PAIR)].tolist() == [16, 32]
-    assert "writes 32 channels against 16" in (finished.root / "reports/report.html").read_text()
 
 
-def test_trials_replace_estimates_and_simulated_ones_stay_apart(study, monkeypatch):
+def test_trials_replace_estimates_and_simulated_ones_stay_apart(paired):
     def reported(folder):
         found = read_json(study.root / folder / "analysis.json")["estimates"]
         pairs = {(each["board"], each["outcome"]): each for each in found["pairs"]}
         assert not any("p" in each or "verdict" in each for each in pairs.values())
         return pairs, {(m["board"], m["precision"], m["outcome"]): m for m in found["misses"]}
 
-    monkeypatch.chdir(study.root)
+    study = paired
     before = estimates_of(study)
     assert main(["measure", "--rig", "sim-pi4"]) == 0
     (simulated,) = study.root.glob("measurements/local/sim-pi4-*")
@@ -75,6 +82,7 @@ def test_trials_replace_estimates_and_simulated_ones_stay_apart(study, monkeypat
     replaced, estimated = (each.loc["pi4", "int8"]["gross_energy_j"] for each in (after, before))
     assert replaced.to_dict() == pytest.approx(energy_j.to_dict(), rel=1e-3)
     assert "pi4_measured_energy_uj" in (study.root / "reports/estimates/metrics.json").read_text()
+    assert "writes 32 channels against 16" in (study.root / "reports/report.html").read_text()
 
     for folder, basis in (("reports", "measured"), ("reports/simulated", "simulated")):
         pairs, misses = reported(folder)

@@ -60,9 +60,9 @@ def _white_level(release: Release, names: Sequence[str], bits: int | None) -> fl
         try:
             image = _opened(content)
             if _is_deep_grey(image):
-                grey[name] = float(np.max(image))
+                grey[name] = float(np.asarray(image).max())
             elif _is_deep_colour(image, content):
-                colour[name] = float(np.max(image.convert("RGB")))
+                colour[name] = float(np.asarray(image.convert("RGB")).max())
         except (OSError, SyntaxError, ValueError):
             continue  # reading it names it
     if colour and max(colour.values()) < 4 * _DARK:

@@ -8,7 +8,9 @@ from opjoule.common.settings import Settings
 from opjoule.datasets import arrays, cifar10, images, sounds, speech_commands, toycar, vww
 from opjoule.datasets.formats import Format, TaskSettings
 
-FORMATS = {file.TASK.name: file.FORMAT for file in (cifar10, speech_commands, vww, toycar)}
+FORMATS: dict[str, Format] = {
+    file.TASK.name: file.FORMAT for file in (cifar10, speech_commands, vww, toycar)
+}
 # By the `format` that params.yaml gives a task of the user's own.
 OWN_FORMATS = {"images": images.FORMAT, "audio": sounds.FORMAT, "arrays": arrays.FORMAT}
 

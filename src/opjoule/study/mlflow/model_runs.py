@@ -12,7 +12,7 @@ import pandas as pd
 from opjoule.analysis import estimates
 from opjoule.common.files import read_json, sha256_file, sha256_json
 from opjoule.common.tables import read_own_table
-from opjoule.models.checkpoint import best_epoch
+from opjoule.models.training.checkpoint import best_epoch
 from opjoule.records.freeze import PREDICTORS, Artifact, artifact_name
 from opjoule.study.corpus import Member, Model, is_standin, models
 from opjoule.study.families import Pretrained

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from opjoule.analysis.evidence import AIDS, DESCRIPTION, PREDICTORS, UNIT, Evidence
+from opjoule.analysis.evidence import AIDS, DESCRIPTION, PREDICTORS, UNIT, Evidence, by_rig
 from opjoule.analysis.from_campaigns import gather
-from opjoule.analysis.sources import by_rig
 from opjoule.common.files import read_json, sha256_file
 from opjoule.records.campaign import SHAM, Campaign
 from opjoule.records.freeze import Freeze, artifact_name
