@@ -61,7 +61,7 @@ def test_trials_replace_estimates_and_simulated_ones_stay_apart(paired):
         found = read_json(study.root / folder / "analysis.json")["estimates"]
         pairs = {(each["board"], each["outcome"]): each for each in found["pairs"]}
         assert not any("p" in each or "verdict" in each for each in pairs.values())
-        return pairs, {(m["board"], m["precision"], m["outcome"]): m for m in found["misses"]}
+        return pairs, {(m["basis"], m["precision"], m["outcome"]): m for m in found["misses"]}
 
     study = paired
     before = estimates_of(study)
@@ -87,13 +87,13 @@ def test_trials_replace_estimates_and_simulated_ones_stay_apart(paired):
     for folder, basis in (("reports", "measured"), ("reports/simulated", "simulated")):
         pairs, misses = reported(folder)
         pair = pairs["pi4", "gross_energy_j"]
-        assert (pair["basis"], pair["ratio_ci"]) == (basis, None)
+        assert (pair["basis"], pair["ratio_low"]) == (basis, None)
         assert pair["ratio"] == pytest.approx(energy_j[PAIR[1]] / energy_j[PAIR[0]], rel=1e-3)
         assert pair["estimated_ratio"] == pytest.approx(
             estimated[PAIR[1]] / estimated[PAIR[0]], 1e-4
         )
         assert pairs["esp32s3", "latency_s"]["basis"] == "calibrated"
-        miss = misses["pi4", "int8", "gross_energy_j"]["median_error"]
+        miss = misses[basis, "int8", "gross_energy_j"]["median_error"]
         assert miss == pytest.approx((estimated / energy_j - 1).abs().median(), rel=0.01)
 
 

@@ -7,7 +7,6 @@ Example:
 """
 
 import argparse
-import os
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +22,7 @@ def run(args: argparse.Namespace) -> None:
     from opjoule.study.params import load_params
 
     study = Study.require()
-    from opjoule.study.mlflow.track import shared_uri, track_everything, ui_command
+    from opjoule.study.mlflow.track import serve_ui, shared_uri, track_everything
 
     track_everything(study, load_params(study))
     remind_of_unshared()
@@ -34,5 +33,4 @@ def run(args: argparse.Namespace) -> None:
         print(f"Open the server that MLFLOW_TRACKING_URI names, {where}")
         return
     print(f"Open http://127.0.0.1:{args.port} {where} Ctrl-C stops it.", flush=True)
-    command = ui_command(study, args.port)
-    os.execv(command[0], command)
+    serve_ui(study, args.port)

@@ -1,8 +1,9 @@
 """The stage that prices every artifact on the `boards` of params.yaml."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -43,6 +44,7 @@ _PAIR_COLUMNS = (
     *("board", "task", "standard", "depthwise", "primary", "outcome", "basis", "mac_ratio"),
     *("ratio", "ratio_low", "ratio_high", "extrapolated"),
 )
+_PLOT_COLUMNS = ("condition", "model", "family", "score", "cost")
 Row = dict[str, Any]
 
 
@@ -77,7 +79,7 @@ def estimate_corpus(study: Study, params: Params) -> None:
                 where = {"board": costs.board.name, "model": artifact.model}
                 layers += [where | layer for layer in _layers(model, costs, prediction)]
     ratios = [
-        row | {"mac_ratio": _rounded(macs[pair.depthwise] / macs[pair.standard])}
+        row | {"mac_ratio": macs[pair.depthwise] / macs[pair.standard]}
         for costs in boards
         for pair in pairs
         for row in _ratios(pair, costs.board.name, predictions)
@@ -87,12 +89,11 @@ def estimate_corpus(study: Study, params: Params) -> None:
     shared = campaigns_in([study.shared_campaigns])
     if campaigns := [each for each in shared if each.manifest.rig in names]:
         table = with_trials(table, gather(campaigns, freeze, simulated=False))
-    write_table(table, study.reports / MODELS)
-    whole = {"step": "Int64", "channels": "Int64"}
-    write_table(pd.DataFrame(layers, columns=_LAYER_COLUMNS).astype(whole), study.reports / LAYERS)
-    write_table(pd.DataFrame(ratios, columns=_PAIR_COLUMNS), study.reports / PAIRS)
     choices = _choices(table)
-    write_table(_plot(choices), study.reports / PLOT)
+    _write(table, _MODEL_COLUMNS, study.reports / MODELS)
+    _write(layers, _LAYER_COLUMNS, study.reports / LAYERS)
+    _write(ratios, _PAIR_COLUMNS, study.reports / PAIRS)
+    _write(choices.dropna(subset="cost"), _PLOT_COLUMNS, study.reports / PLOT)
     write_json(study.reports / METRICS, _metrics(choices))
     logger.info(f"{len(table)} estimates, on {', '.join(names) or 'no board'}")
 
@@ -119,11 +120,11 @@ def _priced(model: LoadedModel, costs: CostModel) -> tuple[Row, Prediction | Non
         return row, None
     rests_on = costs.basis_line(prediction, model.profile.precision)
     row |= {"basis": prediction.basis, "rests_on": rests_on}
-    for outcome in prediction.estimates.keys() & OUTCOMES:
+    for outcome in prediction.estimates.keys() & set(OUTCOMES):
         estimate, name = prediction.estimates[outcome], f"estimated_{outcome}"
-        row[outcome] = row[name] = _rounded(estimate.value)
+        row[outcome] = row[name] = estimate.value
         if estimate.interval:
-            row[f"{name}_low"], row[f"{name}_high"] = map(_rounded, estimate.interval)
+            row[f"{name}_low"], row[f"{name}_high"] = estimate.interval
     return row, prediction
 
 
@@ -138,10 +139,10 @@ def _layers(model: LoadedModel, costs: CostModel, prediction: Prediction) -> Ite
         yield step._asdict() | {
             "part": PARTS[0] if step is first else _part(step),
             "kernel_path": cycles.kernel_path,
-            "latency_s": _rounded(latency_s),
-            "stall_s": _rounded(latency_s * cycles.stall_cycles / (cycles.cycles or 1)),
+            "latency_s": latency_s,
+            "stall_s": latency_s * cycles.stall_cycles / (cycles.cycles or 1),
         }
-    rest_s = _rounded(latency.value - sum(latency.by_step))
+    rest_s = latency.value - sum(latency.by_step)
     yield {"operator": OVERHEAD, "part": PARTS[-1], "macs": 0, "latency_s": rest_s, "stall_s": 0}
 
 
@@ -156,54 +157,39 @@ def _part(step: Step) -> str:
     return dense
 
 
-def _ratios(
-    pair: Pair, board: str, predictions: dict[tuple[str, str], Prediction]
-) -> Iterator[Row]:
-    standard, depthwise = (
-        predictions.get((board, name)) for name in (pair.standard, pair.depthwise)
-    )
+def _ratios(pair: Pair, board: str, predictions: dict[Any, Prediction]) -> Iterator[Row]:
+    base, other = (predictions.get((board, name)) for name in (pair.standard, pair.depthwise))
     for outcome in OUTCOMES:
-        if standard and depthwise and outcome in standard.estimates:
-            found = ratio(depthwise, standard, outcome)
-            low, high = map(_rounded, found.interval) if found.interval else (None, None)
-            yield pair.model_dump() | {
-                "board": board,
-                "outcome": outcome,
-                "basis": depthwise.basis,
-                "ratio": _rounded(found.value),
-                "ratio_low": low,
-                "ratio_high": high,
-                "extrapolated": standard.extrapolated or depthwise.extrapolated,
-            }
+        if base and other and outcome in base.estimates:
+            value, interval, _ = ratio(other, base, outcome)
+            row = pair.model_dump() | {"board": board, "outcome": outcome, "basis": other.basis}
+            row |= {"ratio": value, "extrapolated": base.extrapolated or other.extrapolated}
+            yield row | dict(zip(("ratio_low", "ratio_high"), interval or (), strict=False))
 
 
-def _rounded(value: float) -> float:
+def _write(rows: Any, columns: Sequence[str], path: Path) -> None:
     """To more digits than an estimate has, and few enough to be the same on every processor."""
-    return float(f"{value:.6g}")
+    table = pd.DataFrame(rows, columns=columns)
+    for name in table.select_dtypes(float):
+        table[name] = table[name].map("{:.6g}".format).astype(float)
+    write_table(table.convert_dtypes(), path)
 
 
 def _choices(table: pd.DataFrame) -> pd.DataFrame:
     """Each model's INT8 file, or else its first, with its `cost` in `unit` where it can run."""
     files = table.sort_values("precision", key=lambda name: name != "int8", kind="stable")
     files = files.drop_duplicates(["board", "model"]).sort_index()
-    metered = files["gross_energy_j"].notna()
-    cost = files["gross_energy_j"].where(metered, files["latency_s"])
-    kind = files["basis"].eq("measured").map({True: "measured", False: "estimated"}).astype(str)
-    return files.assign(
-        cost=1e6 * cost.mask(files["fits"].eq(False)),
-        unit=kind + metered.map({True: "_energy_uj", False: "_latency_us"}).astype(str),
-    )
-
-
-def _plot(choices: pd.DataFrame) -> pd.DataFrame:
-    """A point for each model, in a panel for each task and board."""
-    rows = choices.dropna(subset="cost")
-    panels = [
-        f"{row['task']}{' (stand-in)' * row['standin']} on {row['board']}, {row['unit']}"
-        for row in rows.to_dict("records")
-    ]
-    points = rows.assign(condition=panels, cost=rows["cost"].map(_rounded))
-    return points[["condition", "model", "family", "score", "cost"]]
+    rows = []
+    for row in files.to_dict("records"):
+        metered = pd.notna(row["gross_energy_j"])
+        kind = "measured" if row["basis"] == "measured" else "estimated"
+        unit = f"{row['board']}_{kind}_{'energy_uj' if metered else 'latency_us'}"
+        cost = 1e6 * row["gross_energy_j" if metered else "latency_s"]
+        panel = f"{row['task']}{' (stand-in)' * row['standin']}, {unit}"
+        rows.append(
+            row | {"unit": unit, "condition": panel, "cost": None if row["fits"] is False else cost}
+        )
+    return pd.DataFrame(rows, columns=[*_MODEL_COLUMNS, "unit", "condition", "cost"])
 
 
 def _metrics(choices: pd.DataFrame) -> dict[str, Row]:
@@ -216,7 +202,7 @@ def _metrics(choices: pd.DataFrame) -> dict[str, Row]:
         best = own.sort_values(["score", "macs"], ascending=[False, True]).iloc[0]
         score_name = f"standin_{best['metric']}" if best["standin"] else best["metric"]
         metrics[str(family)] = {"model": best["model"], score_name: round(best["score"], 4)} | {
-            f"{row['board']}_{row['unit']}": float(f"{row['cost']:.4g}")
+            row["unit"]: float(f"{row['cost']:.4g}")
             for row in own[own["model"] == best["model"]].dropna(subset="cost").to_dict("records")
         }
     return metrics

@@ -1,175 +1,157 @@
 """The study's models on boards that it has not measured, and why its pairs differ there."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 from matplotlib.patches import Patch
 
-from opjoule.analysis.estimates import PARTS, Estimates, Gap, Miss, PairEstimate
+from opjoule.analysis.estimates import PARTS, TRIED, EstimateTables
 from opjoule.analysis.findings import Findings
 from opjoule.common.units import OUTCOME_NAMES
+from opjoule.report import canvas as drawing
 from opjoule.report import words
-from opjoule.report.canvas import (
-    BLUE,
-    GREY,
-    MAX_ROWS,
-    ORANGE,
-    PALE,
-    SKY,
-    VERMILION,
-    Canvas,
-    label_rows,
-    legend,
-    plain,
-)
-from opjoule.report.section import Block, Bullets, Figure, Fold, Section, Table, frame, jsonable
-from opjoule.report.words import count, extent, listing, percent, times
+from opjoule.report.canvas import BLUE, GREY, ORANGE, PALE, SKY, VERMILION, Canvas
+from opjoule.report.section import Block, Bullets, Figure, Fold, Section, Table, jsonable
+from opjoule.report.words import count, extent, percent, times
 
 _MARK = "Estimated."
 _FIRST, _DEPTHWISE, _NO_MACS = PARTS[0], PARTS[1], PARTS[-1]
 _COLOURS = dict(zip(PARTS, (ORANGE, VERMILION, SKY, BLUE, GREY, PALE), strict=True))
-_TRIED = ("measured", "simulated")  # the bases that are trials
 _MOST_PAIRS = 4  # that are explained on each board
-_SIDES = ("standard", "depthwise")
+_MODEL, _BOARD = ("Model", "model", "text"), ("Board", "board", "text")
+_PRECISION, _BASIS = ("Precision", "precision", "text"), ("Basis", "basis", "text")
 
 
-def _estimates(findings: Findings) -> Estimates:
+def _estimates(findings: Findings) -> EstimateTables:
     assert findings.estimates  # or the section does not apply
     return findings.estimates
 
 
-def _leading(estimates: Estimates) -> list[PairEstimate]:
-    """Each pair once on each board: by its trials if it has any, and by energy before time."""
-    leads: dict[tuple[str, ...], PairEstimate] = {}
-    for pair in estimates.pairs:
-        key = pair.board, pair.standard, pair.depthwise
-        if key not in leads or (pair.basis in _TRIED and leads[key].basis not in _TRIED):
-            leads[key] = pair
-    return list(leads.values())
+def _worded(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.assign(of=rows["outcome"].map(OUTCOME_NAMES)).drop(columns="outcome")
+
+
+def _leading(pairs: pd.DataFrame) -> pd.DataFrame:
+    """Each pair once on each board, by energy if it has that, and the primary ones first."""
+    once = _worded(pairs.drop_duplicates(["board", "standard", "depthwise"]))
+    once["kind"] = once["basis"].where(once["basis"].isin(TRIED), "estimated")
+    return once.sort_values("primary", ascending=False, kind="stable")
 
 
 def _opening(findings: Findings) -> list[str]:
     """The primary pairs on the first board where they are still estimates."""
-    pairs = [p for p in _leading(_estimates(findings)) if p.primary and p.basis not in _TRIED]
-    pairs = [pair for pair in pairs if pair.board == pairs[0].board][:2]
-    if not pairs:
+    pairs = _estimates(findings).pairs
+    if pairs.empty or (pairs := _leading(pairs).query("primary and kind == 'estimated'")).empty:
         return []
-    doubt = " This is extrapolated." * any(pair.extrapolated for pair in pairs)
+    board = pairs["board"].iloc[0]
+    pairs = pairs[pairs["board"] == board].head(2)
     ratios = " and ".join(
-        f"{pair.depthwise} takes {times(pair.ratio)} the "
-        f"{OUTCOME_NAMES[pair.outcome]} of {pair.standard}"
-        for pair in pairs
+        f"{pair['depthwise']} takes {times(pair['ratio'])} the {pair['of']} of {pair['standard']}"
+        for pair in pairs.to_dict("records")
     )
-    return [f"On {pairs[0].board}, with nearly equal MACs, {ratios}.{doubt}"]
+    doubt = " This is extrapolated." if pairs["extrapolated"].any() else ""
+    return [f"On {board}, {ratios}, for {extent(pairs['mac_ratio'], times)} the MACs.{doubt}"]
 
 
 def _body(findings: Findings, canvas: Canvas) -> list[Block]:
     estimates = _estimates(findings)
-    boards = listing(estimates.models["board"])
+    boards = words.listing(estimates.models["board"])
     blocks: list[Block] = [
         f"A cost model prices each of the study's files on {boards}, without running it. An "
         "estimate is no trial: it has no test, and enters none of the answers above. Once a board "
         "is measured, its trials take the estimates' place."
     ]
-    if estimates.misses:
-        blocks += _miss_blocks(estimates.misses, findings.evidence.simulated)
-    if estimates.pairs:
-        blocks += _pair_blocks(findings, estimates)
-    if estimates.gaps:
-        blocks += _gap_blocks(estimates, canvas)
-    return [*blocks, *_model_blocks(estimates)]
+    if not estimates.misses.empty:
+        blocks += _miss_blocks(estimates.misses)
+    if not estimates.pairs.empty:
+        blocks += _pair_blocks(estimates, *words.pair_sides(findings.evidence))
+        blocks += _layer_blocks(estimates, canvas)
+    return [*blocks, *_model_blocks(estimates.models)]
 
 
-def _pair_blocks(findings: Findings, estimates: Estimates) -> list[Block]:
-    first, second = words.pair_sides(findings.evidence)
-    leading, sentences = _leading(estimates), []
-    for board in dict.fromkeys(pair.board for pair in leading):
-        for tried in (True, False):
-            if own := [p for p in leading if p.board == board and (p.basis in _TRIED) == tried]:
-                sentences.append(_summary(findings, own))
-    shown = _rows(sorted(leading, key=lambda pair: not pair.primary)[:MAX_ROWS])
-    was_estimated = [("Was estimated", "estimated_ratio", "times")] * bool(estimates.misses)
+def _miss_blocks(misses: pd.DataFrame) -> list[Block]:
+    leads = misses.sort_values("precision", key=lambda name: name != "int8", kind="stable")
+    sentences = [
+        f"On {miss['board']}, the estimates of {miss['of']} missed the {miss['basis']} trials of "
+        f"{count(miss['n_models'], miss['precision'].upper() + ' model')} by a median of "
+        f"{percent(miss['median_error'])}, and by {percent(miss['scaled_error'])} once scaled."
+        + " A simulator's costs are planted, so that says nothing of them."
+        * (miss["basis"] == "simulated")
+        for miss in _worded(leads.drop_duplicates(["board", "basis"])).to_dict("records")
+    ]
+    fields = [
+        *(_BOARD, _BASIS, _PRECISION, ("Outcome", "of", "text"), ("Models", "n_models", "count")),
+        ("Median miss", "median_error", "percent"),
+        ("Worst miss", "worst_error", "percent"),
+        ("Scale", "scale", "times"),
+        ("Miss once scaled", "scaled_error", "percent"),
+    ]
+    note = (
+        "The scale is the geometric mean of trials over estimates. In energy it also holds the "
+        "difference between what this rig's meter includes and what the estimate's source did."
+    )
     table = Table(
-        "estimated_pairs",
-        frame(jsonable(estimates.pairs)),
-        f"{words.capital(second)} over {first}, in INT8",
-        [
-            (words.capital(second), "depthwise", "text"),
-            (words.capital(first), "standard", "text"),
-            ("Board", "board", "text"),
-            ("Primary", "primary", "remark"),
-            ("Outcome", "of", "text"),
-            ("Basis", "basis", "text"),
-            ("MACs", "mac_ratio", "times"),
-            ("Ratio", "ratio", "times"),
-            ("Extrapolated", "extrapolated", "remark"),
-            *was_estimated,
-        ],
+        "estimate_misses", misses, "Estimates against trials", fields, note, _worded(misses)
+    )
+    return [Bullets(sentences, "How far the estimates missed"), table]
+
+
+def _pair_blocks(estimates: EstimateTables, first: str, second: str) -> list[Block]:
+    leading, sentences = _leading(estimates.pairs), []
+    for (board, kind, outcome), own in leading.groupby(["board", "kind", "of"], sort=False):
+        text = (
+            f"In {count(len(own), 'pair')}, the {second} model takes {extent(own['ratio'], times)} "
+            f"the {outcome} of the {first} one, for {extent(own['mac_ratio'], times)} the MACs."
+        )
+        if own["extrapolated"].any():
+            text += " This is extrapolated, since the cost model rests on models unlike these."
+        if unsure := ((own["ratio_low"] <= 1) & (own["ratio_high"] >= 1)).sum():
+            text += f" In {unsure}, the interval holds 1, so either model may be the cheaper."
+        sentences.append((f"{board}, {kind}", text))
+    fields = [
+        (words.capital(second), "depthwise", "text"),
+        (words.capital(first), "standard", "text"),
+        *(_BOARD, ("Primary", "primary", "remark"), ("Outcome", "of", "text"), _BASIS),
+        ("MACs", "mac_ratio", "times"),
+        ("Ratio", "ratio", "times"),
+        ("Extrapolated", "extrapolated", "remark"),
+        *[("Was estimated", "estimated_ratio", "times")] * (not estimates.misses.empty),
+    ]
+    note = (
         "Unlike question 4's, these ratios are not divided by the ratio of MACs. An interval is "
         "the cost model's, at 90%. An emulated basis counts the kernels' cycles, a calibrated one "
-        "also scales them to others' measurements, and a fitted one is fitted on those alone.",
-        shown=shown,
-        mark=_MARK,
+        "also scales them to others' measurements, and a fitted one is fitted on those alone."
     )
+    title, shown = f"{words.capital(second)} over {first}, in INT8", leading.head(drawing.MAX_ROWS)
+    table = Table("estimated_pairs", estimates.pairs, title, fields, note, shown, mark=_MARK)
     return [Bullets(sentences, "The matched pairs"), Fold("Each pair", [table])]
 
 
-def _summary(findings: Findings, pairs: list[PairEstimate]) -> tuple[str, str]:
-    """A lead and sentences for pairs of one board, all estimated or all from trials."""
-    (first, second), one = words.pair_sides(findings.evidence), pairs[0]
-    text = (
-        f"In {count(len(pairs), 'pair')}, the {second} model takes "
-        f"{extent([pair.ratio for pair in pairs], times)} the {OUTCOME_NAMES[one.outcome]} of the "
-        f"{first} one, for {extent([pair.mac_ratio for pair in pairs], times)} the MACs."
-    )
-    if any(pair.extrapolated for pair in pairs):
-        text += " This is extrapolated, since the cost model rests on models unlike these."
-    intervals = [pair.ratio_ci for pair in pairs if pair.ratio_ci]
-    if unsure := sum(low <= 1 <= high for low, high in intervals):
-        text += f" In {unsure} of them the interval holds 1, so either model may be the cheaper."
-    return f"{one.board}, {one.basis if one.basis in _TRIED else 'estimated'}", text
-
-
-def _rows(findings: Sequence[PairEstimate | Miss]) -> pd.DataFrame:
-    """Rows for the page, with the outcome in words."""
-    rows = frame(jsonable(findings))
-    return rows.assign(of=rows.pop("outcome").map(OUTCOME_NAMES))
-
-
-def _gap_blocks(estimates: Estimates, canvas: Canvas) -> list[Block]:
-    explained = []
-    for board in dict.fromkeys(gap.board for gap in estimates.gaps):
-        gaps = [gap for gap in estimates.gaps if gap.board == board][:_MOST_PAIRS]
-        _draw_parts(canvas, board, gaps)
-        explained += gaps
-    wanted = {(gap.board, name) for gap in explained for name in (gap.standard, gap.depthwise)}
-    layers = estimates.layers.assign(layer=estimates.layers["operator"].str.lower())
+def _layer_blocks(estimates: EstimateTables, canvas: Canvas) -> list[Block]:
+    """Why the primary pairs differ, on the boards whose cycles are counted."""
+    primary, sentences, shown = _leading(estimates.pairs).query("primary"), [], []
+    for board, layers in estimates.layers.groupby("board", sort=False):
+        pairs = primary[primary["board"] == board].head(_MOST_PAIRS)[["standard", "depthwise"]]
+        if names := list(dict.fromkeys(pairs.to_numpy().ravel())):
+            shown.append(layers[layers["model"].isin(names)])
+            _draw(canvas, str(board), _by_part(layers, "latency_s")[names].T)
+            sentences += [_explain(str(board), layers, *pair) for pair in pairs.to_numpy()]
+    if not shown:
+        return []
+    fields = [
+        *(_MODEL, _BOARD, ("Operator", "operator", "text"), ("Output", "output_shape", "text")),
+        ("Kernel", "kernel_path", "text"),
+        ("MACs", "macs", "count"),
+        ("Time", "latency_s", "seconds"),
+    ]
+    title, note = "The primary pairs' layers", "The invocation is the interpreter's own time."
     table = Table(
-        "estimated_layers",
-        layers,
-        "The primary pairs, layer by layer",
-        [
-            ("Model", "model", "text"),
-            ("Board", "board", "text"),
-            ("Operator", "layer", "text"),
-            ("Output", "output_shape", "text"),
-            ("Kernel", "kernel_path", "text"),
-            ("MACs", "macs", "count"),
-            ("Time", "latency_s", "seconds"),
-        ],
-        "The invocation is the interpreter's own time.",
-        shown=layers[[key in wanted for key in zip(layers["board"], layers["model"], strict=True)]],
-        mark=_MARK,
+        "estimated_layers", estimates.layers, title, fields, note, pd.concat(shown), mark=_MARK
     )
+    caption = "From the counted loops of the kernels that each layer would run."
     return [
-        Figure(
-            ["estimated_parts"],
-            "Where the primary pairs' time goes",
-            "From the counted loops of the kernels that each layer would run.",
-            mark=_MARK,
-        ),
-        Bullets([_explain(gap) for gap in explained], "Why they differ, by the estimate's counts"),
+        Figure(["estimated_parts"], "Where the primary pairs' time goes", caption, mark=_MARK),
+        Bullets(sentences, "Why they differ, by the estimate's counts"),
         "These counts cannot test the paper's hypothesis, that moving more activations costs more "
         "energy. They take a load or a store as an instruction like any other, add a wait only for "
         "weights and code, and get energy from time at one power. So they give these ratios with "
@@ -178,138 +160,90 @@ def _gap_blocks(estimates: Estimates, canvas: Canvas) -> list[Block]:
     ]
 
 
-def _explain(gap: Gap) -> tuple[str, str]:
-    """A lead, and the parts of the difference in time, the largest first."""
-    time_s, macs, growth_s = gap.parts["latency_s"], gap.parts["macs"], gap.growth()
-    total_s = time_s.sum()
-    of_time, of_macs = (each["depthwise"] / each["depthwise"].sum() for each in (time_s, macs))
-    lead = (
-        f"{gap.depthwise} on {gap.board}: {_time(total_s['depthwise'])} against "
-        f"{_time(total_s['standard'])} for {gap.standard}"
+def _by_part(layers: pd.DataFrame, column: str) -> pd.DataFrame:
+    """The column's sums, with a row for each of PARTS and a column for each model."""
+    return layers.pivot_table(column, "part", "model", "sum").reindex(PARTS).fillna(0)
+
+
+def _explain(board: str, layers: pd.DataFrame, base: str, other: str) -> tuple[str, str]:
+    """A lead, and what makes up the difference in a pair's time, the largest part first."""
+    time_s, macs, stall_s = (_by_part(layers, key) for key in ("latency_s", "macs", "stall_s"))
+    growth_s, of_time = time_s[other] - time_s[base], time_s[other] / time_s[other].sum()
+    narrow, wide = _by_part(layers, "channels").loc[_FIRST, [base, other]]
+    width = f" writes {wide:.0f} channels against {narrow:.0f}. It" if wide != narrow else ""
+    first = (
+        f"Its first layer{width} takes {_change(growth_s[_FIRST])}, and is "
+        f"{percent(of_time[_FIRST])} of the model's time."
     )
-    parts = {}
-    if _FIRST in time_s.index:
-        narrow, wide = gap.first_channels
-        width = f" writes {wide} channels against {narrow}. It" * (wide != narrow)
-        parts[
-            f"Its first layer{width} takes {_change(growth_s[_FIRST])}, and is "
-            f"{percent(of_time[_FIRST])} of the model's time."
-        ] = growth_s[_FIRST]
-    later = time_s.index.difference([_FIRST, _NO_MACS])
-    if (later_macs := macs.loc[later].sum()).all():
-        sentence = (
-            f"Its later layers take {_change(growth_s[later].sum())}, for "
-            f"{times(later_macs['depthwise'] / later_macs['standard'])} the MACs."
+    later_s, later_macs = growth_s.iloc[1:-1].sum(), macs.iloc[1:-1].sum()
+    later = f"Its later layers take {_change(later_s)}"
+    later += (
+        f", for {times(later_macs[other] / later_macs[base])} the MACs."
+        if later_macs[base]
+        else "."
+    )
+    if share := macs[other][_DEPTHWISE] / macs[other].sum():
+        later += (
+            f" The depthwise ones do {percent(share)} of the model's MACs in "
+            f"{percent(of_time[_DEPTHWISE])} of its time."
         )
-        if macs["depthwise"].get(_DEPTHWISE):
-            sentence += (
-                f" The depthwise ones do {percent(of_macs[_DEPTHWISE])} of the model's MACs in "
-                f"{percent(of_time[_DEPTHWISE])} of its time."
-            )
-        parts[sentence] = growth_s[later].sum()
-    parts[f"Work without MACs takes {_change(growth_s[_NO_MACS])}."] = growth_s[_NO_MACS]
-    ordered = sorted(parts, key=lambda sentence: -abs(parts[sentence]))
-    stall_s = gap.growth("stall_s").sum()
-    waits = f"Within these, waiting for memory takes {_change(stall_s)}."
-    if not gap.parts["stall_s"].to_numpy().any():
+    rest = f"Work without MACs takes {_change(growth_s[_NO_MACS])}."
+    sizes_s = {first: growth_s[_FIRST], later: later_s, rest: growth_s[_NO_MACS]}
+    waits = (
+        f"Within these, waiting for memory takes {_change((stall_s[other] - stall_s[base]).sum())}."
+    )
+    if not stall_s[[base, other]].to_numpy().any():
         waits = "Neither model is counted to wait for memory."
-    return lead, " ".join([*ordered, waits])
-
-
-def _time(seconds: float) -> str:
-    return words.quantity(seconds, "latency_s")
+    total = time_s.sum().map(lambda seconds: words.quantity(seconds, "latency_s"))
+    lead = f"{other} on {board}: {total[other]} against {total[base]} for {base}"
+    return lead, " ".join([*sorted(sizes_s, key=lambda text: -abs(sizes_s[text])), waits])
 
 
 def _change(seconds: float) -> str:
     if not seconds:
         return "as long"
-    return f"{_time(abs(seconds))} {'more' if seconds > 0 else 'less'}"
+    return f"{words.quantity(abs(seconds), 'latency_s')} {'more' if seconds > 0 else 'less'}"
 
 
-def _draw_parts(canvas: Canvas, board: str, gaps: list[Gap]) -> None:
-    names = [name for gap in gaps for name in (gap.standard, gap.depthwise)]
-    bars = pd.DataFrame([gap.parts["latency_s"][side] for gap in gaps for side in _SIDES])
-    bars = bars.reindex(columns=PARTS).fillna(0).reset_index(drop=True)
-    unit, size = words.unit_for("latency_s", bars.sum(axis="columns").median())
+def _draw(canvas: Canvas, board: str, time_s: pd.DataFrame) -> None:
+    """A stacked bar for each row, which is a model."""
+    unit, size = words.unit_for("latency_s", time_s.sum(axis="columns").median())
+    bars = time_s.loc[:, time_s.any()] / size
+    starts = bars.cumsum(axis="columns") - bars
     title, stamp = f"Time by kind of layer on {board}", "ESTIMATED: not a measurement"
-    height_in = 0.7 + 0.25 * len(names)
-    with canvas.panel("estimated_parts", title, board, height_in, stamp=stamp) as axes:
-        starts = bars.cumsum(axis="columns") - bars
-        drawn = [part for part in PARTS if bars[part].any()]
-        for part in drawn:
-            axes.barh(bars.index, bars[part] / size, 0.7, starts[part] / size, color=_COLOURS[part])
-        label_rows(axes, [plain(name, 24) for name in names])
+    with canvas.panel("estimated_parts", title, board, 0.7 + len(bars) / 4, stamp=stamp) as axes:
+        for part in bars.columns:
+            axes.barh(range(len(bars)), bars[part], 0.7, starts[part], color=_COLOURS[part])
+        drawing.label_rows(axes, [drawing.plain(name, 24) for name in bars.index])
         axes.set_xlabel(f"Estimated latency ({unit})")
-        legend(axes, [Patch(color=_COLOURS[part], label=part) for part in drawn])
+        drawing.legend(axes, [Patch(color=_COLOURS[part], label=part) for part in bars.columns])
 
 
-def _miss_blocks(misses: list[Miss], simulated: bool) -> list[Block]:
-    leads: dict[str, Miss] = {}
-    for miss in sorted(misses, key=lambda each: each.precision != "int8"):
-        leads.setdefault(miss.board, miss)
-    trials = "simulated trials" if simulated else "trials"
-    sentences = [
-        f"On {miss.board}, the estimates of {OUTCOME_NAMES[miss.outcome]} missed the {trials} of "
-        f"{count(miss.n_models, f'{miss.precision.upper()} model')} by a median of "
-        f"{percent(miss.median_error)}, and by {percent(miss.scaled_error)} once scaled by "
-        f"{times(miss.scale)}."
-        for miss in leads.values()
-    ]
-    if simulated:
-        sentences.append("A simulator's costs are planted, so this says nothing of the estimates.")
-    table = Table(
-        "estimate_misses",
-        frame(jsonable(misses)),
-        f"The estimates against the {trials}",
-        [
-            ("Board", "board", "text"),
-            ("Precision", "precision", "text"),
-            ("Outcome", "of", "text"),
-            ("Models", "n_models", "count"),
-            ("Median miss", "median_error", "percent"),
-            ("Worst miss", "worst_error", "percent"),
-            ("Scale", "scale", "times"),
-            ("Miss once scaled", "scaled_error", "percent"),
-        ],
-        "The scale is the geometric mean of trials over estimates. In energy it also holds the "
-        "difference between what this rig's meter includes and what the estimate's source did.",
-        shown=_rows(misses),
-    )
-    return [Bullets(sentences, "How far the estimates missed"), table]
-
-
-def _model_blocks(estimates: Estimates) -> list[Block]:
-    models = estimates.models
-    shown = models.sort_values("precision", key=lambda name: name != "int8", kind="stable")
-    table = Table(
-        "estimates",
-        models,
-        "Each model on each board",
-        [
-            ("Model", "model", "text"),
-            ("Board", "board", "text"),
-            ("Precision", "precision", "text"),
-            ("Basis", "basis", "text"),
-            ("Latency", "latency_s", "seconds"),
-            ("Gross energy", "gross_energy_j", "joules"),
-            ("RAM bytes", "ram_bytes", "count"),
-            ("Fits", "fits", "flag"),
-        ],
-        "Each model is shown in INT8 where it has that file. The CSV file has every precision, "
-        "with its intervals, its warnings and what it rests on.",
-        shown=shown.drop_duplicates(["model", "board"]),
-        mark=_MARK,
-    )
+def _model_blocks(models: pd.DataFrame) -> list[Block]:
+    int8_first = models.sort_values("precision", key=lambda name: name != "int8", kind="stable")
     bases = [
         (f"{row['board']}, {row['precision'].upper()}", row["rests_on"])
-        for row in shown.dropna(subset="rests_on").drop_duplicates("board").to_dict("records")
+        for row in int8_first.dropna(subset="rests_on").drop_duplicates("board").to_dict("records")
     ]
+    fields = [
+        *(_MODEL, _BOARD, _PRECISION, _BASIS),
+        ("Latency", "latency_s", "seconds"),
+        ("Gross energy", "gross_energy_j", "joules"),
+        ("RAM bytes", "ram_bytes", "count"),
+        ("Fits", "fits", "flag"),
+    ]
+    note = (
+        "The CSV file has every precision, with its intervals, its warnings and what it rests on."
+    )
+    shown = int8_first.drop_duplicates(["model", "board"])
+    table = Table("estimates", models, "Each model on each board", fields, note, shown, mark=_MARK)
     return [Bullets(bases, "What the estimates rest on"), Fold("Every model", [table])]
 
 
 def _json(findings: Findings) -> dict[str, Any]:
     estimates = _estimates(findings)
-    return {"estimates": {"pairs": jsonable(estimates.pairs), "misses": jsonable(estimates.misses)}}
+    tables = {"pairs": estimates.pairs, "misses": estimates.misses}
+    return {"estimates": {name: jsonable(rows.to_dict("records")) for name, rows in tables.items()}}
 
 
 SECTION = Section(

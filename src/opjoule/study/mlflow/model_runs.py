@@ -2,18 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from opjoule.analysis import estimates
 from opjoule.common.files import read_json, sha256_file, sha256_json
 from opjoule.common.tables import read_own_table
 from opjoule.models.training.checkpoint import best_epoch
-from opjoule.records.freeze import PREDICTORS, Artifact, artifact_name
+from opjoule.records.freeze import PREDICTORS, artifact_name
 from opjoule.study.corpus import Member, Model, is_standin, models
 from opjoule.study.families import Pretrained
 from opjoule.study.layout import Study
@@ -22,7 +20,6 @@ from opjoule.study.mlflow.runs import (
     ESTIMATES,
     MODEL_FOLDER,
     MODELS,
-    Data,
     Run,
     milliseconds,
     numbers,
@@ -48,14 +45,19 @@ def model_runs(study: Study, params: Params) -> Iterator[Run]:
     prepared = [m for m in corpus if isinstance(m, Member) and study.splits(m.task).is_dir()]
     trainings = find_trainings(study, prepared) if prepared else {}
     for model in corpus:
-        data = Data(
+        data = (
             model.task + (" (stand-in)" if acquired[model.task]["standin"] else ""),
             sha256_json(acquired[model.task])[:16],
             study.raw(model.task).relative_to(study.root).as_posix(),
         )
         run = replace(_described(study, params, model), data=data)
         if isinstance(model, Pretrained):
-            yield _pretrained(study, model, run, quality[model.name])
+            hashes = [sha256_file(path) for path in model.files]
+            digest = hashes[0] if len(hashes) == 1 else sha256_json(hashes)
+            run = replace(
+                run, key=f"{model.name}-{digest[:16]}", tags=run.tags | {"sha256": digest}
+            )
+            yield _with_files(study, run, model.files, quality[model.name])
             continue
         records = {}
         if model in trainings and trainings[model].history:
@@ -66,7 +68,8 @@ def model_runs(study: Study, params: Params) -> Iterator[Run]:
         for key, record in records.items():
             trained = _trained(run, record, times.get(key))
             if "sha256" in record:
-                trained = _with_checkpoint(study, model, trained, quality[model.name])
+                weights = study.weights(model.family, model.name)
+                trained = _with_files(study, trained, [weights], quality[model.name])
             yield trained
 
 
@@ -74,30 +77,25 @@ def artifact_runs(study: Study, trainings: list[Run]) -> Iterator[Run]:
     quality, validation = _table(study, QUALITY), _table(study, VALIDATION)
     makers = {path: run.key for run in trainings for path in run.files.values()}
     for row in (row for rows in _table(study, PREDICTORS).values() for row in rows):
-        given = (k for k in Artifact.model_fields if not pd.isna(row.get(k)))
-        artifact = Artifact(**{k: row[k] for k in given})
-        path = study.tflite(artifact.model, artifact.precision)
-        if not path.exists():
+        model, precision = row["model"], row["precision"]
+        if not (path := study.tflite(model, precision)).exists():
             continue
-        checks = [r for r in validation[artifact.model] if r["precision"] == artifact.precision]
-        scores = [r for r in quality[artifact.model] if r["stage"] == artifact.precision]
-        metrics = numbers(row) | numbers(checks[0] if checks else {})
-        metrics |= _if_standin(_scores(scores), artifact.standin)
-        verdict = next((score for score in scores if score["primary"]), {})
-        digest = sha256_file(path)
-        tags = artifact.model_dump(exclude_defaults=True) | {
-            "sha256": digest,
-            "path": path.relative_to(study.root).as_posix(),
-            "quality_passed": verdict.get("passed"),
-            "waiver": verdict.get("waiver"),
-        }
+        metrics, digest = numbers(row), sha256_file(path)
+        tags = {name: value for name, value in row.items() if name not in metrics}
+        tags |= {"sha256": digest, "path": path.relative_to(study.root).as_posix()}
+        for checks in (each for each in validation[model] if each["precision"] == precision):
+            metrics |= numbers(checks)
+        for score in (each for each in quality[model] if each["stage"] == precision):
+            metrics |= _if_standin(_scores(score), row["standin"])
+            if score["primary"]:
+                tags |= {"quality_passed": score["passed"], "waiver": score["waiver"]}
         yield Run(
-            *artifact_link(artifact.model, artifact.precision, digest),
-            artifact.name,
+            *artifact_link(model, precision, digest),
+            artifact_name(model, precision),
             texts(tags),
-            metrics=numbers(metrics),
+            metrics=metrics,
             files={path.name: path},
-            note=STANDIN_NOTE if artifact.standin else "",
+            note=STANDIN_NOTE if row["standin"] else "",
             links={"training": (MODELS, makers[path])} if path in makers else {},
         )
 
@@ -154,7 +152,7 @@ def _trained(run: Run, record: dict[str, Any], timing: dict[str, Any] | None) ->
         run,
         key=record["key"],
         tags=run.tags | texts({"sha256": record.get("sha256")}),
-        params=texts({name: _plain(value) for name, value in record["settings"].items()}),
+        params=texts(record["settings"]),
         metrics={"best_epoch": float(best_epoch(history))},
         curves=_if_standin(curves, run.tags["standin"] == "true"),
         status="FINISHED" if len(history) == record["settings"]["epochs"] else "RUNNING",
@@ -163,66 +161,35 @@ def _trained(run: Run, record: dict[str, Any], timing: dict[str, Any] | None) ->
     )
 
 
-def _with_checkpoint(study: Study, member: Member, run: Run, quality: list[Row]) -> Run:
-    scored = any(row["sha256"] == run.tags["sha256"] for row in quality)  # of these weights
-    files = [study.weights(member.family, member.name)]
-    if (converted := _converted(study, member)).get("checkpoint") == run.tags["sha256"]:
-        files += [study.tflite(member.name, precision) for precision in converted]
-    return _holding(run, files, quality if scored else [])
+def _with_files(study: Study, run: Run, sources: Sequence[Path], quality: list[Row]) -> Run:
+    """A model's run with its own files, the artifacts made from those very files, and their scores.
 
-
-def _pretrained(study: Study, model: Pretrained, run: Run, quality: list[Row]) -> Run:
-    hashes = [sha256_file(path) for path in model.files]
-    digest = hashes[0] if len(hashes) == 1 else sha256_json(hashes)
-    converted = _converted(study, model)
-    if not set(hashes) <= set(converted.values()):  # they were made from other files
-        converted, quality = {}, []
-    files = [path for path in model.files if path.suffix.lower() != ".tflite"]
-    files += [study.tflite(model.name, precision) for precision in converted]
-    run = replace(run, key=f"{model.name}-{digest[:16]}", tags=run.tags | {"sha256": digest})
-    return _holding(run, files, quality)
-
-
-def _converted(study: Study, model: Model) -> dict[str, str]:
-    """The hashes of its artifacts by precision, and of the checkpoint that they were made from."""
-    path = study.scores(model.name)
-    return dict(read_json(path)["sha256"]) if path.exists() else {}
-
-
-def _holding(run: Run, files: list[Path], quality: list[Row]) -> Run:
-    """A model's run with its files, a tag `sha256.<file>` for each, and their test scores."""
-    files = [path for path in files if path.exists()]
-    scores = {
-        f"{row['stage']}_{name}": value for row in quality for name, value in _scores([row]).items()
-    }
+    Each file gets a tag `sha256.<file>`, less the brackets and the like that MLflow refuses.
+    """
+    made = read_json(path)["sha256"] if (path := study.scores(run.name)).exists() else {}
+    if not all(path.exists() and sha256_file(path) in made.values() for path in sources):
+        made = {}
+    files = [study.tflite(run.name, precision) for precision in made]
+    files += [path for path in sources if path.suffix.lower() != ".tflite"]
+    hashes = {path: sha256_file(path) for path in files if path.exists()}
+    tags = {"sha256." + re.sub(r"[^\w. -]", "_", path.name): hashes[path] for path in hashes}
+    scores = {}
+    for row in (row for row in quality if row["sha256"] in made.values()):
+        scores |= {f"{row['stage']}_{name}": value for name, value in _scores(row).items()}
     return replace(
         run,
-        tags=run.tags | {f"sha256.{_tag_safe(path.name)}": sha256_file(path) for path in files},
+        tags=run.tags | tags,
         metrics=run.metrics | _if_standin(scores, run.tags["standin"] == "true"),
-        files={f"{MODEL_FOLDER}/{path.name}": path for path in files},
+        files={f"{MODEL_FOLDER}/{path.name}": path for path in hashes},
     )
 
 
-def _tag_safe(name: str) -> str:
-    """MLflow refuses brackets and the like in a tag's name."""
-    return re.sub(r"[^\w. -]", "_", name)
-
-
-def _scores(quality: list[Row]) -> dict[str, float]:
-    """Each test score, and the ends of its interval as `_low` and `_high`."""
-    endings = {"value": "", "low": "_low", "high": "_high"}
+def _scores(row: Row) -> dict[str, float]:
+    """A row of quality.csv: the test score, and the ends of its interval."""
+    name = f"test_{row['metric']}"
     return numbers(
-        {
-            f"test_{row['metric']}{ending}": row.get(column)
-            for row in quality
-            for column, ending in endings.items()
-        }
+        {name: row["value"], **{f"{name}_{end}": row.get(end) for end in ("low", "high")}}
     )
-
-
-def _plain(value: Any) -> Any:
-    """A family's parameter may be a list."""
-    return str(value) if isinstance(value, list | tuple | dict) else value
 
 
 def _if_standin(figures: dict[str, Any], standin: bool) -> dict[str, Any]:

@@ -106,15 +106,16 @@ def result_runs(
     if not any(campaign.manifest.simulated == simulated for campaign in campaigns):
         return
     evidence = gather(campaigns, freeze, simulated)
-    sources, files, outcomes = by_rig(evidence.sources), _files(evidence), _outcomes(evidence)
+    sources, outcomes = by_rig(evidence.sources), _outcomes(evidence)
     for row in evidence.models.to_dict("records"):
         rig, precision, model = unit = tuple(row[name] for name in UNIT)
         if row["role"] in AIDS or unit not in outcomes:
             continue
         manifest, subject = sources[rig][-1].campaign.manifest, artifact_name(model, precision)
-        tags = {name: row[name] for name in (*UNIT, *DESCRIPTION)} | files.get(subject, {})
+        tags = {name: row[name] for name in (*UNIT, *DESCRIPTION, "sha256")}
         tags |= {
             "simulated": simulated,
+            "standin": manifest.standin,
             "freeze": freeze and freeze.id,
             "boundary": manifest.boundary,
             "latency_method": manifest.latency_method,
@@ -130,22 +131,6 @@ def result_runs(
             metrics=numbers(row) | numbers(outcomes[unit]),
             links=links,
         )
-
-
-def _files(evidence: Evidence) -> dict[str, dict[str, Any]]:
-    """The file that each name stands for: the freeze's, or else the latest campaign's."""
-    files = {
-        artifact_name(row["model"], row["precision"]): {k: row[k] for k in ("sha256", "standin")}
-        for source in evidence.sources
-        for row in source.campaign.models.to_dict("records")
-    }
-    if freeze := evidence.freeze:
-        for each in freeze.manifest.artifacts:
-            files[each.name] = {
-                "sha256": freeze.manifest.sha256[each.file],
-                "standin": each.standin,
-            }
-    return files
 
 
 def _outcomes(evidence: Evidence) -> dict[tuple[Any, ...], dict[str, float]]:
@@ -211,7 +196,7 @@ def _fit_runs(report: Report, fits: dict[str, Any], tags: dict[str, Any]) -> Ite
 
 
 def published_runs(report: Report) -> Iterator[Run]:
-    """The report, each Linux rig at each precision, and each microcontroller."""
+    """The report, each rig's outcome at each precision, and each rig of MLPerf Tiny."""
     analysis = report.analysis
     shared = {"source": "published", "report": report.key, "credit": analysis["credit"]}
 
@@ -236,7 +221,7 @@ def published_runs(report: Report) -> Iterator[Run]:
             "slope": condition["predictors"]["macs"]["slope"],
             "n_models": condition["n_models"],
         }
-        yield run(f"{condition['precision']} on {condition['rig']}", tags, sizes | errors)
+        yield run("{outcome} of {precision} on {rig}".format(**tags), tags, sizes | errors)
     chips = analysis["microcontrollers"]
     for rig in chips["rigs"]:
         tags = {name: rig[name] for name in ("rig", "accelerator", *_PROVENANCE) if name in rig}

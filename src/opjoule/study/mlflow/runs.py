@@ -53,15 +53,6 @@ def marked(experiment: str, simulated: bool) -> str:
 
 
 @dataclass(frozen=True)
-class Data:
-    """A data set, as the input of a run."""
-
-    name: str
-    digest: str
-    path: str
-
-
-@dataclass(frozen=True)
 class Run:
     experiment: str
     key: str  # the same in every clone, which is what prevents duplicates
@@ -75,7 +66,7 @@ class Run:
     start_ms: int | None = None
     duration_s: float | None = None
     note: str = ""
-    data: Data | None = None
+    data: tuple[str, str, str] | None = None  # the name, digest and path of its data set
     links: dict[str, tuple[str, str]] = field(default_factory=dict)  # by kind: experiment and key
 
     @property
@@ -101,7 +92,7 @@ def texts(values: Mapping[Any, Any]) -> dict[str, str]:
     return {
         key: str(value).lower() if isinstance(value, bool) else str(value)
         for key, value in values.items()
-        if not pd.isna(value)
+        if pd.isna(value) is not True  # a list gives an array
     }
 
 

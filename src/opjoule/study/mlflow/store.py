@@ -288,8 +288,7 @@ def _write(uri: str, experiment_id: str, pair: tuple[Run, Stored]) -> RunInfo:
             (folder / name).unlink(missing_ok=True)  # it may be read-only, or a link to DVC's cache
         client.log_artifact(info.run_id, str(path), PurePosixPath(name).parent.name or None)
     if run.data:
-        source = json.dumps({"uri": run.data.path})
-        dataset = Dataset(run.data.name, run.data.digest, "local", source)
+        dataset = Dataset(*run.data[:2], "local", json.dumps({"uri": run.data[2]}))
         context = InputTag("mlflow.data.context", "training")
         client.log_inputs(info.run_id, [DatasetInput(dataset, [context])])
     now_ms, fresh = round(1000 * time.time()), dict(run.last_values.items() - old.metrics.items())

@@ -49,10 +49,13 @@ def shared_uri() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
-def ui_command(study: Study, port: int) -> list[str]:
-    """Run from this process, whose environment turns MLflow's usage reports off."""
-    store = ["--backend-store-uri", shared_uri() or database_uri(study.home)]
-    return [sys.executable, "-m", "mlflow", "ui", *store, "--port", str(port), "--workers", "1"]
+def serve_ui(study: Study, port: int) -> None:
+    """Become MLflow's server, which inherits the setting that turns its usage reports off."""
+    os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"  # nine processes that no view needs
+    command = [sys.executable, "-m", "mlflow", "ui", "--port", str(port), "--workers", "1"]
+    os.execv(
+        command[0], [*command, "--backend-store-uri", shared_uri() or database_uri(study.home)]
+    )
 
 
 def _track(study: Study, params: Params, with_local: bool) -> dict[str, int]:
