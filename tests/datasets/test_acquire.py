@@ -19,6 +19,8 @@ from opjoule.datasets.settings import FORMATS, DataSettings
 from opjoule.datasets.tasks import TASKS
 from tests.datasets.releases import SMALLEST, acquired, archive_of, files_of, hashes, tree_of
 
+pytestmark = pytest.mark.slow
+
 # The smallest files that pass for each release: acquiring reads names, never contents.
 CIFAR = {f"cifar-10-batches-bin/data_batch_{n}.bin": bytes([n]) * 700 for n in range(1, 6)}
 CIFAR["cifar-10-batches-bin/test_batch.bin"] = b"test"

@@ -10,6 +10,8 @@ from opjoule.common.errors import OpjouleError
 from opjoule.datasets import audio, toycar
 from opjoule.datasets.archives import Release
 
+pytestmark = pytest.mark.slow
+
 
 def mel_power(samples, length, hop, **bands):
     """librosa's filters on SciPy's STFT: `librosa.feature` compiles for long in a new install."""

@@ -5,6 +5,8 @@ from opjoule.common.errors import OpjouleError
 from opjoule.datasets.splits import SPLIT_NAMES, load_split
 from tests.datasets.releases import acquired, files_of, prepared, prepared_from
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_real_sample(tmp_path, reference_data):
     sample = reference_data / "samples/cifar-10-binary-sample.tar.gz"

@@ -21,6 +21,8 @@ from opjoule.study.data import acquire_data
 from opjoule.study.layout import Study
 from tests.datasets.releases import acquired, archive_of, files_of, hashes, prepared
 
+pytestmark = pytest.mark.slow
+
 PIECE_BYTES = 2**16
 
 

@@ -17,6 +17,8 @@ from opjoule.datasets.splits import SPLIT_NAMES, Examples, Split, load_split
 from opjoule.datasets.tasks import TASKS
 from tests.datasets.releases import files_of, hashes, prepared, prepared_from
 
+pytestmark = pytest.mark.slow
+
 NOISE = "_background_noise_/white_noise.wav"
 
 

@@ -78,6 +78,7 @@ def test_normal_clips_alone_have_no_auc():
     assert score("toycar", split, np.zeros_like) == pytest.approx({"reconstruction_mse": 2})
 
 
+@pytest.mark.slow
 def test_outputs_that_are_not_numbers_get_no_score(standins):
     test = load_split(standins / "prepared/cifar10", "test")
     with pytest.raises(OpjouleError, match="not finite"):
@@ -85,6 +86,7 @@ def test_outputs_that_are_not_numbers_get_no_score(standins):
 
 
 @pytest.mark.parametrize("task", ["cifar10", "speech_commands", "vww"])
+@pytest.mark.slow
 def test_standin_classes_show_in_a_global_average(standins, task):
     def pooled(inputs):
         return inputs.mean(axis=1)[..., 0] if task == "speech_commands" else inputs.mean((1, 2))
@@ -98,6 +100,7 @@ def test_standin_classes_show_in_a_global_average(standins, task):
     assert guess["accuracy"] == pytest.approx(TASKS[task].chance)
 
 
+@pytest.mark.slow
 def test_standin_anomalies_show_only_after_training(standins):
     fit, test = (load_split(standins / "prepared/toycar", name) for name in ("fit", "test"))
     axes = np.linalg.svd(fit.inputs(slice(None, None, 5)), full_matrices=False).Vh[:2]

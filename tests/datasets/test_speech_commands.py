@@ -10,6 +10,8 @@ from opjoule.datasets.splits import SPLIT_NAMES, load_split
 from opjoule.datasets.tasks import KEYWORDS
 from tests.datasets.releases import acquired, files_of, prepared, prepared_from
 
+pytestmark = pytest.mark.slow
+
 TASK = "speech_commands"
 
 

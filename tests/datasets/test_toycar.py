@@ -8,6 +8,8 @@ from opjoule.datasets import toycar
 from opjoule.datasets.audio import wav_bytes
 from tests.datasets.releases import acquired, prepared
 
+pytestmark = pytest.mark.slow
+
 
 def clips(kind, count, machines=(1, 2, 3, 4)):
     return {f"{kind}_id_{id_:02}_{index:08}.wav" for id_ in machines for index in range(count)}

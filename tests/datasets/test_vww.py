@@ -16,6 +16,8 @@ from opjoule.datasets.splits import SPLIT_NAMES, load_split
 from opjoule.datasets.vww import VwwSettings
 from tests.datasets.releases import acquired, files_of, prepared, prepared_from
 
+pytestmark = pytest.mark.slow
+
 CATEGORIES = {"person": 1, "tie": 32, "chair": 62}
 FIT_IMAGE = "train2014/COCO_train2014_000000000002.jpg"
 

@@ -51,7 +51,7 @@ def find_estimates(tables: EstimateTables, evidence: Evidence) -> EstimateTables
                 "basis": first["basis"],
                 "ratio": second[pair["outcome"]] / first[pair["outcome"]],
             }
-            pair |= {"ratio_low": None, "ratio_high": None, "extrapolated": False}
+            pair |= {"ratio_low": np.nan, "ratio_high": np.nan, "extrapolated": False}
         if pd.notna(pair["ratio"]):
             pairs.append(pair)
     misses = pd.DataFrame(_misses(tried))
