@@ -130,6 +130,20 @@ def test_a_custom_operator_is_refused_or_in_doubt():
     assert faults(custom("SignalWindow"), "tflm") == []  # so it may be measured
 
 
+def test_layers_without_shapes_behind_a_custom_operator_are_not_taken_for_damage():
+    def make(net):
+        y = net.pool(net.depthwise(x := net.unary("RELU", net.input(1, 4, 4, 4))), kind="AVERAGE")
+        net.writer.subgraph.operators.pop(0)
+        net.writer.subgraph.operators.insert(0, net.writer.operator("Mine", [], [x]))
+        net.writer.subgraph.operators.pop()
+        for tensor in net.writer.subgraph.tensors[x.position :]:
+            tensor.shape = tensor.shape if tensor.buffer else []
+        return y
+
+    for runtime in ("cmsis-nn", "esp-nn"):
+        assert verdict(built(make), replace(M4, runtime=runtime)) == (False, ["refused"])
+
+
 @pytest.mark.parametrize("limit", ["ram_bytes", "largest_block_bytes", "flash_bytes"])
 def test_near_a_limit_the_answer_is_unknown(limit):
     model, memory = built(convolution(100)), "flash" if "flash" in limit else "ram"

@@ -56,37 +56,20 @@ def _rows(tensor: Tensor, row_length: int) -> int:
     return rows + bool(rest)  # an open axis is stored as 1, so it may fall short of a row
 
 
-def _conv_2d(operator: Operator) -> list[Product]:
-    weights = operator.operand(1, 4)
-    channels, height, width, depth = weights.shape  # depth is that of one group
-    positions = _rows(operator.outputs[0], channels)
-    return [Product(positions, channels, depth, height * width, weights, operator.operand(0))]
+def _convolution(layout: str, transposed: bool = False) -> Callable[[Operator], list[Product]]:
+    """`layout` names the weights' axes: o outputs, i inputs of one group, k kernel, - unused."""
 
+    def rule(operator: Operator) -> list[Product]:
+        weights = operator.operand(1, len(layout))
+        channels, depth, taps = (
+            prod(size for axis, size in zip(layout, weights.shape, strict=True) if axis == kind)
+            for kind in "oik"
+        )
+        data = operator.operand(2, len(layout)) if transposed else operator.operand(0)
+        positions = prod(data.shape[:-1]) if transposed else _rows(operator.outputs[0], channels)
+        return [Product(positions, channels, depth, taps, weights, data)]
 
-def _depthwise_conv_2d(operator: Operator) -> list[Product]:
-    weights = operator.operand(1, 4)
-    _, height, width, channels = weights.shape  # channels include the depth multiplier
-    positions = _rows(operator.outputs[0], channels)
-    return [Product(positions, channels, 1, height * width, weights, operator.operand(0))]
-
-
-def _conv_3d(operator: Operator) -> list[Product]:
-    weights = operator.operand(1, 5)
-    *kernel, depth, channels = weights.shape
-    positions = _rows(operator.outputs[0], channels)
-    return [Product(positions, channels, depth, prod(kernel), weights, operator.operand(0))]
-
-
-def _transpose_conv(operator: Operator) -> list[Product]:
-    weights, data = operator.operand(1, 4), operator.operand(2, 4)
-    channels, height, width, depth = weights.shape
-    return [Product(prod(data.shape[:-1]), channels, depth, height * width, weights, data)]
-
-
-def _conv_3d_transpose(operator: Operator) -> list[Product]:
-    weights, data = operator.operand(1, 5), operator.operand(2, 5)
-    *kernel, channels, depth = weights.shape
-    return [Product(prod(data.shape[:-1]), channels, depth, prod(kernel), weights, data)]
+    return rule
 
 
 def _fully_connected(operator: Operator) -> list[Product]:
@@ -162,11 +145,11 @@ def _svdf(operator: Operator) -> list[Product]:
 
 
 _RULES: dict[str, Callable[[Operator], list[Product]]] = {
-    "CONV_2D": _conv_2d,
-    "DEPTHWISE_CONV_2D": _depthwise_conv_2d,
-    "CONV_3D": _conv_3d,
-    "TRANSPOSE_CONV": _transpose_conv,
-    "CONV_3D_TRANSPOSE": _conv_3d_transpose,
+    "CONV_2D": _convolution("okki"),
+    "DEPTHWISE_CONV_2D": _convolution("-kko"),
+    "CONV_3D": _convolution("kkkio"),
+    "TRANSPOSE_CONV": _convolution("okki", transposed=True),
+    "CONV_3D_TRANSPOSE": _convolution("kkkoi", transposed=True),
     "FULLY_CONNECTED": _fully_connected,
     "BATCH_MATMUL": _batch_matmul,
     "STABLEHLO_DOT_GENERAL": _dot_general,

@@ -1,6 +1,7 @@
 """A graph as opjoule sees it: tensors, the operators that join them, and subgraphs."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
@@ -38,41 +39,33 @@ class TensorState(NamedTuple):
     certain: bool = True  # or else the shape is a guess
 
 
+@dataclass(eq=False, slots=True)
 class Tensor:
     """Compared by identity, as two tensors may well look alike."""
 
-    __slots__ = (
-        *("buffer", "certain", "dtype", "dynamic_axes", "file_offset", "observed", "packed"),
-        *("shape", "stated", "table", "values", "variable", "version"),
-    )
+    table: Any  # the schema's view, for fields that are seldom needed
+    stated: Shape  # as the file has it
+    shape: Shape  # as it runs
+    dtype: str
+    dynamic_axes: tuple[int, ...]
+    variable: bool
+    values: Values | None = None
+    certain: bool = True
+    buffer: Hashable | None = None  # where a constant's data lies; equal for tensors that share it
+    file_offset: int = -1  # of that data
+    packed: "Tensor | None" = None  # for weights that are unpacked on loading
+    observed: Shape | None = None  # in a run of LiteRT
+    version: int = 0  # rises with every change of state
 
-    def __init__(
-        self,
-        table: Any,
-        shape: tuple[int, ...],
-        dtype: str,
-        dynamic_axes: tuple[int, ...],
-        buffer: Hashable | None,
-        variable: bool,
-    ) -> None:
-        self.table = table  # the schema's view, for fields that are seldom needed
-        self.shape = self.stated = shape  # as it runs, and as the file has it
-        self.dtype = dtype
-        self.dynamic_axes = dynamic_axes
-        self.buffer = buffer  # where a constant's data lies; equal for tensors that share it
-        self.file_offset = -1  # of that data
-        self.variable = variable
-        self.packed: Tensor | None = None  # for weights that are unpacked on loading
-        self.values: Values | None = None
-        if shape == (0,) and not dynamic_axes:  # such as a scalar's shape, which has no buffer
+    def __post_init__(self) -> None:
+        if self.stated == (0,) and not self.dynamic_axes:  # a scalar's shape, which has no buffer
             self.values = np.empty(0, "int32")
-        self.certain = True
-        self.observed: Shape | None = None  # in a run of LiteRT
-        self.version = 0  # rises with every change of state
 
     def twin(self) -> "Tensor":
         """Another tensor like this one, which is no constant. `copy` is ten times as slow."""
-        return Tensor(self.table, self.stated, self.dtype, self.dynamic_axes, None, self.variable)
+        return Tensor(
+            self.table, self.stated, self.stated, self.dtype, self.dynamic_axes, self.variable
+        )
 
     def resized(self, shape: Shape, certain: bool) -> "Tensor":
         other = self.twin()
@@ -150,7 +143,6 @@ class Operator(NamedTuple):
     options: Any = None  # the schema's view or None, and a custom operator's bytes
     calls: Sequence[int] = ()  # the subgraphs that it runs
     custom: bool = False
-    blocks: int = 0  # how many blocks of space it moves into the batch or out of it, if known
     table: Any = None  # the schema's view of the operator
     intermediates: Sequence[Tensor] = ()  # which hold the scales inside an integer LSTM
     # The rest is filled in by following an invocation.

@@ -1,6 +1,6 @@
 """The row that describes one operator of an invocation, and the bytes alive while it runs."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import accumulate
 from math import prod
 from typing import Any, NamedTuple
@@ -213,7 +213,7 @@ def live_bytes(subgraph: Subgraph, steps: Sequence[Operator]) -> list[int]:
     dies.update(dict.fromkeys(subgraph.outputs, len(steps) - 1))
 
     changes = [0] * (len(steps) + 1)
-    changes[0] = _resource_bytes(steps) + sum(t.bytes for t in state if not t.constant)
+    changes[0] = sum(resource_bytes(steps)) + sum(t.bytes for t in state if not t.constant)
     for tensor, birth in born.items():
         if tensor not in state:
             changes[birth] += tensor.bytes
@@ -221,17 +221,15 @@ def live_bytes(subgraph: Subgraph, steps: Sequence[Operator]) -> list[int]:
     return list(accumulate(changes[:-1]))
 
 
-def _resource_bytes(steps: Sequence[Operator]) -> int:
-    """A resource variable is as large as the value that is read from it or assigned to it."""
+def resource_bytes(operators: Iterable[Operator]) -> list[int]:
+    """The size of each resource variable: that of the value read from it or assigned to it."""
     names: dict[Tensor, Hashable] = {}
     sizes: dict[Hashable, int] = {}
-    for step in steps:
-        if step.custom:
-            continue
-        if step.name == "VAR_HANDLE":
-            names.update(dict.fromkeys(step.outputs, hash(step.options.SharedName())))
-        elif step.name in ("READ_VARIABLE", "ASSIGN_VARIABLE"):
-            handle = step.operand(0)
-            value = step.outputs[0] if step.outputs else step.operand(1)
+    for operator in (each for each in operators if not each.custom):
+        if operator.name == "VAR_HANDLE":
+            names.update(dict.fromkeys(operator.outputs, operator.options.SharedName()))
+        elif operator.name in ("READ_VARIABLE", "ASSIGN_VARIABLE"):
+            handle = operator.operand(0)
+            value = operator.outputs[0] if operator.outputs else operator.operand(1)
             sizes[names.get(handle, handle)] = value.bytes
-    return sum(sizes.values())
+    return list(sizes.values())

@@ -4,7 +4,8 @@ Cost follows from layers and shapes, so random inputs may set the scales. The fi
 nothing, and it is never saved.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import prod
 from typing import Any
 
@@ -41,7 +42,10 @@ def int8_content(model: keras.Model, shapes: Sequence[Sequence[int]] = ()) -> by
         return model.stateless_call(trainable, others, given, training=False)[0]
 
     try:
-        function = tf.function(infer, autograph=False).get_concrete_function(*specs)
+        with _unrolled(model):
+            function = tf.function(infer, autograph=False).get_concrete_function(*specs)
+        if any("While" in operation.type for operation in function.graph.get_operations()):
+            raise ValueError("it holds a loop, on which the converter's calibration can crash")
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
         converter.representative_dataset = lambda: (
@@ -101,5 +105,21 @@ def _lively_weights(model: keras.Model, rng: np.random.Generator) -> dict[int, A
     return values
 
 
-def _layers(model: keras.Layer) -> list[keras.Layer]:
-    return [model, *(inner for layer in getattr(model, "layers", ()) for inner in _layers(layer))]
+@contextmanager
+def _unrolled(model: keras.Model) -> Iterator[None]:
+    """Write out recurrent layers step by step, since calibrating a loop can end the process."""
+    rolled = [each for each in _layers(model) if getattr(each, "unroll", None) is False]
+    for layer in rolled:
+        layer.unroll = True
+    try:
+        yield
+    finally:
+        for layer in rolled:
+            layer.unroll = False
+
+
+def _layers(outer: keras.Layer) -> list[keras.Layer]:
+    """It and the layers inside it, as far as models and Keras's wrappers show them."""
+    wrapped = (getattr(outer, name, None) for name in ("layer", "forward_layer", "backward_layer"))
+    inside = [*getattr(outer, "layers", ()), *(each for each in wrapped if each is not None)]
+    return [outer, *(inner for layer in inside for inner in _layers(layer))]

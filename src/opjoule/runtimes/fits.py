@@ -159,7 +159,7 @@ def _in_litert(model: LoadedModel) -> _Footprint:
     kind = "the weights and the peak of live tensors, a lower bound for LiteRT"
     reasons = []
     if custom := {step.name for step in model.operators if step.custom} - _LITERT_CUSTOM:
-        sentence = f"Stock LiteRT has no kernel for {', '.join(sorted(custom))}, so it needs more."
+        sentence = f"It needs a kernel for {', '.join(sorted(custom))}, which stock LiteRT lacks."
         reasons.append(Notice("unchecked", sentence, library="litert"))
     return _Footprint(ram, kind, _Need(file_bytes, file_bytes, file_bytes), reasons)
 
@@ -249,7 +249,15 @@ def _all_operators(model: LoadedModel) -> list[Operator]:
 
 @_once
 def _ram(model: LoadedModel, kernels: _Kernels) -> Ram:
-    return plan_ram(model.graph, _unreached(model), kernels.needs)
+    def needs(operator: Operator) -> Needs:
+        return kernels.needs(operator) if _has_shapes(operator) else Needs((), 0, 0)
+
+    return plan_ram(model.graph, _unreached(model), needs)
+
+
+def _has_shapes(operator: Operator) -> bool:
+    """The file may give none behind a custom operator, whose own fault then stands for them."""
+    return all(tensor.shape or tensor.certain for tensor in (*operator.operands, *operator.outputs))
 
 
 @_once
@@ -257,9 +265,9 @@ def _fault_notices(
     model: LoadedModel, runtime: Runtime, patched: bool, stack_bytes: int | None
 ) -> list[Notice]:
     layers = list(_reference_faults(model))
-    refused = {id(layer.operator.table) for layer in layers}
+    refused = {id(layer.operator.table) for layer in layers if layer.fault.effect in _DECISIVE}
     for operator in _all_operators(model):
-        if id(operator.table) not in refused and not operator.custom:
+        if id(operator.table) not in refused and not operator.custom and _has_shapes(operator):
             library: Library = "cmsis-nn" if runtime == "cmsis-nn" else "esp-nn"
             found = _kernel_faults(model, operator, runtime, patched, stack_bytes)
             step = _steps(model).get(id(operator.table))
@@ -285,7 +293,7 @@ def _reference_faults(model: LoadedModel) -> list[FaultyLayer]:
     layers = [
         FaultyLayer(_steps(model).get(id(operator.table)), operator, "tflm", fault)
         for operator in _all_operators(model)
-        if (fault := tflm_faults.fault(operator))
+        if (operator.custom or _has_shapes(operator)) and (fault := tflm_faults.fault(operator))
     ]
     for index, step in enumerate(() if model.profile.resized else model.operators):
         if fault := tflm_faults.shape_fault(step):

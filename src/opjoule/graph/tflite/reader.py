@@ -161,7 +161,7 @@ class _Reader:
         signature = _dimensions(table.ShapeSignatureAsNumpy())
         sizes = signature if len(signature) == len(stated) else stated
         dynamic_axes = tuple(axis for axis, size in enumerate(sizes) if size == -1)
-        tensor = Tensor(table, shape, dtype, dynamic_axes, None, table.IsVariable())
+        tensor = Tensor(table, shape, shape, dtype, dynamic_axes, table.IsVariable())
         if not tensor.variable:
             tensor.buffer = self._buffer(tensor)
         return tensor
@@ -211,8 +211,7 @@ class _Reader:
         if name == "STABLEHLO_CASE":
             calls = self._indices(options.BranchSubgraphIndicesAsNumpy())
         inside = self._present(table.IntermediatesAsNumpy(), tensors) if "LSTM" in name else ()
-        blocks = _blocks(name, inputs)
-        return Operator(name, inputs, outputs, options, calls, False, blocks, table, inside)
+        return Operator(name, inputs, outputs, options, calls, False, table, inside)
 
     def _code(self, index: int) -> tuple[str, bool]:
         if index not in self._codes:
@@ -239,13 +238,6 @@ class _Reader:
 
     def _present(self, vector: Any, tensors: list[Tensor]) -> list[Tensor]:
         return [tensor for tensor in self._optional(vector, tensors) if tensor is not None]
-
-
-def _blocks(name: str, inputs: list[Tensor | None]) -> int:
-    sizes = inputs[1] if name in ("SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND") and inputs[1:] else None
-    if sizes is None or sizes.values is None or sizes.dtype != "int32":
-        return 0
-    return max(int(prod(sizes.values.ravel().tolist())), 0)
 
 
 def _options(table: Any) -> Any:

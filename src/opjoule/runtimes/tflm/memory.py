@@ -7,7 +7,7 @@ of an emulated Cortex-M4 for the common operators, and a typical size for the ot
 """
 
 import csv
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from math import inf
 from pathlib import Path
@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opjoule.graph.model import BITS, Graph, Operator, Subgraph, Tensor
+from opjoule.graph.steps import resource_bytes
 from opjoule.runtimes.work import round_up
 
 _ALIGNMENT = 16
@@ -126,7 +127,8 @@ def plan_ram(
 ) -> Ram:
     """`unreached` are the file's other subgraphs, which are loaded although they never run."""
     subgraphs = [*graph.subgraphs.values(), *unreached]
-    needs = {id(op): needs_of(op) for subgraph in subgraphs for op in subgraph.operators}
+    operators = [operator for subgraph in subgraphs for operator in subgraph.operators]
+    needs = {id(operator): needs_of(operator) for operator in operators}
     lifetimes = _Lifetimes(graph, needs)
     lifetimes.mark(graph.main)
     head_bytes, scratch_room = lifetimes.placed(subgraphs)
@@ -136,7 +138,7 @@ def plan_ram(
         + sum(_PORT_BYTES + _PORT_SCALE_BYTES * bool(port.scale) for port in ports)
         + sum(map(_subgraph_bytes, subgraphs))
         + sum(each.kept_bytes for each in needs.values())
-        + _resource_bytes(subgraphs)
+        + sum(_VARIABLE_BYTES + _aligned(size) for size in resource_bytes(operators))
     )
     stack_bytes = max((each.stack_bytes for each in needs.values()), default=0)
     return Ram(head_bytes, tail_bytes, stack_bytes, scratch_room)
@@ -216,19 +218,6 @@ def _subgraph_bytes(subgraph: Subgraph) -> int:
     state = sum(_aligned(_bytes(tensor)) for tensor in subgraph.tensors if tensor.variable)
     records = _TENSOR_BYTES * len(subgraph.tensors) + _OPERATOR_BYTES * len(subgraph.operators)
     return _SUBGRAPH_BYTES + records + state
-
-
-def _resource_bytes(subgraphs: Sequence[Subgraph]) -> int:
-    """Each resource variable is as large as the value that is assigned to it."""
-    names: dict[Tensor, Hashable] = {}
-    sizes: dict[Hashable, int] = {}
-    for operator in (op for subgraph in subgraphs for op in subgraph.operators if not op.custom):
-        if operator.name == "VAR_HANDLE":
-            names.update(dict.fromkeys(operator.outputs, operator.options.SharedName()))
-        elif operator.name == "ASSIGN_VARIABLE":
-            handle = operator.operand(0)
-            sizes[names.get(handle, handle)] = _aligned(_bytes(operator.operand(1)))
-    return sum(sizes.values()) + _VARIABLE_BYTES * len(sizes)
 
 
 def _bytes(tensor: Tensor) -> int:
