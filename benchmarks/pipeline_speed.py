@@ -1,6 +1,8 @@
 """A cold `dvc repro` of the default study in a fresh clone, then one with nothing to do.
 
-It clones the last commit, and uses the packages of the environment that runs it.
+    python -m benchmarks.pipeline_speed [COMMIT]
+
+It clones that commit or the last one, and uses the packages of the environment that runs it.
 """
 
 import os
@@ -29,10 +31,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         study = Path(scratch, "study")
         subprocess.run(["git", "clone", "--quiet", Path(__file__).parents[1], study], check=True)
+        commit = sys.argv[1] if sys.argv[1:] else "HEAD"
+        subprocess.run(["git", "checkout", "--quiet", commit], cwd=study, check=True)
         (study / "dvc.lock").unlink()  # or stages whose outputs are in Git would be skipped
         (study / ".bin").symlink_to(BIN)
         stages_s, peak_bytes = _cold_run(study)
-        print(f"cold dvc repro: {stages_s.total():.0f} s (target 300 s)")
+        print(f"cold dvc repro: {stages_s.total():.0f} s")
         print(f"peak memory of all its processes: {peak_bytes / 1e9:.2f} GB (target 4 GB)")
         print("  " + ", ".join(f"{name} {s:.0f} s" for name, s in stages_s.most_common()))
 
