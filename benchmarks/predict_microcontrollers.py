@@ -156,7 +156,7 @@ def score(label: str, cases: Sequence[Case], board: Board, target: str) -> None:
 
 
 def refined(cases: Sequence[Case], board: Board) -> float:
-    (own,) = calibrated(cases, board).latency.scores.values()
+    (own,) = calibrated(cases, board).scores()
     return own.left_out_error
 
 

@@ -93,7 +93,7 @@ def ratios_below_the_range() -> None:
         data = Measurements.of(OPERATORS[precision], outcomes(rows))
         small = (rows["macs"].rank(method="first") <= len(rows) // 3).to_numpy()
         prices, asked = data.fit(~small), np.flatnonzero(small)
-        made = {at: Prediction("", "fitted", {"": prices.estimate(data.works[at])}) for at in asked}
+        made = {at: Prediction("fitted", {"": prices.estimate(data.works[at])}) for at in asked}
         for one, other in combinations(asked, 2):
             low, high = ratio(made[one], made[other], "").interval
             held.append(low <= data.values[one] / data.values[other] <= high)

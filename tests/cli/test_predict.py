@@ -37,6 +37,7 @@ def test_json_from_a_rig_with_no_meter_despite_a_bad_file(predict, folder):
     assert not any("energy" in key for key in result)
 
 
+@pytest.mark.slow
 def test_a_simulated_campaign_gives_energy_that_is_marked(predict):
     status, output, errors = predict("new.tflite", "--from", "rigs/sim", "--json")
     (result,) = json.loads(output)
@@ -95,6 +96,7 @@ def table(folder):
     return "table.csv"
 
 
+@pytest.mark.slow
 def test_a_saved_model_predicts_as_its_table_does(predict, table, capsys):
     assert main(["fit", table, "--out", "costs.json", "--credit", "Measured in our lab."]) == 0
     assert re.search(r"int8 +latency +28 +7 +\d\.\d%", capsys.readouterr().out)
@@ -121,6 +123,7 @@ def test_a_tables_missing_file_is_named_with_its_line(predict, table):
     assert status == 1 and "line 30" in errors and "lost.tflite" in errors
 
 
+@pytest.mark.slow
 def test_a_source_is_read_again_once_it_changes(predict, table):
     header, *rows = Path(table).read_text().splitlines()
     results = []
@@ -135,6 +138,7 @@ def test_a_flag_that_predict_lacks_is_placed(predict, table):
     assert "belongs to `opjoule fit`" in predict("new.tflite", "--from", "own.csv")[2]
 
 
+@pytest.mark.slow
 def test_layers_add_up_and_a_hint_needs_the_fits_backing(predict, table):
     def layers(source):
         flags = ["--from", source, "--per-op", "--json"]
@@ -150,6 +154,7 @@ def test_layers_add_up_and_a_hint_needs_the_fits_backing(predict, table):
     assert layers("rigs/host")["hints"] == []
 
 
+@pytest.mark.slow
 def test_a_source_is_read_again_once_a_file_that_it_names_changes(predict, table):
     header, _, *rows = Path(table).read_text().splitlines()
     Path("named.csv").write_text("\n".join([header, "own.tflite,design0,0.05", *rows[:11]]))

@@ -150,6 +150,7 @@ def test_a_custom_operator_gives_no_figure(tmp_path, board):
         opjoule.predict(path, board=board)
 
 
+@pytest.mark.slow
 def test_an_open_size_needs_a_shape_which_the_scale_takes_too(reference_data):
     cases = reference_data.parent / "cases/graphs"
     file, fixed, shapes = cases / "open_size.tflite", cases / "fixed_size.tflite", [(1, 96, 96, 3)]

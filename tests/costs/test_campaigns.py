@@ -21,6 +21,8 @@ from tests.costs.planted import (
     true_latency_s,
 )
 
+pytestmark = pytest.mark.slow  # nearly every test fits a campaign
+
 
 @pytest.fixture(scope="module")
 def costs(tables, tmp_path_factory):
@@ -152,7 +154,6 @@ def test_a_released_campaigns_own_files_are_still_measured():
     assert opjoule.predict(file, source=folder / "campaigns/host").basis == "measured"
 
 
-@pytest.mark.slow
 def test_a_campaign_on_the_esp32s3_starts_from_its_kernels(tmp_path):
     opjoule.measure([SMALL], rig="sim-esp32s3", out=tmp_path / "c", settings={"repetitions": 2})
     own, other = (opjoule.predict(each, source=tmp_path / "c") for each in (SMALL, DEPTHWISE))

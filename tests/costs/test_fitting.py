@@ -46,6 +46,7 @@ def test_left_out_families_are_predicted(tables):
     np.testing.assert_allclose(predicted[outcomes["model"]], outcomes["value"], rtol=0.03)
 
 
+@pytest.mark.slow
 def test_the_prediction_that_is_scored_is_the_one_that_ships(tables):
     operators, outcomes = tables[1], outcomes_of(tables, noise=0.05)
     scored = held_out_table(operators, outcomes).loc["design3_12"]
@@ -60,6 +61,7 @@ def test_the_rigs_tile_is_found(tables, tile):
     assert fitted(tables[1], outcomes_of(tables, noise=0.01, tile=tile))[0] == tile
 
 
+@pytest.mark.slow
 def test_a_familys_own_values_do_not_reach_its_prediction_or_interval(tables):
     outcomes = outcomes_of(tables, noise=0.05)
     own = outcomes["family"] == "design3"

@@ -180,4 +180,4 @@ def test_intervals_and_the_left_out_error_follow_a_noisy_board():
     ends = np.array([fitted.estimate(each.parts, 2, "int8").interval for each in results[40:]])
     values = np.array([each.value for each in results[40:]])
     assert 0.8 < np.mean((ends[:, 0] < values) & (values < ends[:, 1])) < 0.97
-    assert fitted.scores["int8"].left_out_error == pytest.approx(0.135, abs=0.04)
+    assert fitted.residuals["int8"].left_out_error == pytest.approx(0.135, abs=0.04)

@@ -5,7 +5,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from opjoule.graph.profile import profile_file
 from opjoule.published import tables
-from opjoule.published.architectures import imagenet_architectures, tiny_architectures
+from opjoule.published.architectures import imagenet_architectures
 from opjoule.published.rebuild import count_files, count_graphs, write_graph
 from tests.conftest import ROOT
 
@@ -14,7 +14,7 @@ KEY = ["model", "precision"]
 
 @pytest.mark.slow
 def test_the_shipped_counts_are_those_of_the_rebuilt_graphs():
-    models, operators = count_graphs([*imagenet_architectures(), *tiny_architectures()])
+    models, operators = count_graphs(imagenet_architectures())
     advice = "stale: run `opjoule boards --rebuild`"
     pd.testing.assert_frame_equal(models, tables.models(), obj=advice)
     pd.testing.assert_frame_equal(operators, tables.operators(), obj=advice)
@@ -62,10 +62,6 @@ def test_the_counts_agree_with_an_independent_rebuilding(reference_data):
     [
         ("mobilenet_v1_0.25_128_float", "mobilenet-v1-0.25-128"),
         ("mobilenet_v2_1.0_224_uint8", "mobilenet-v2-1.0-224"),
-        ("mlperf_ad01_int8", "autoencoder"),
-        ("mlperf_kws_ref_model", "ds-cnn"),
-        ("mlperf_pretrainedResnet_quant", "resnet-8"),
-        ("mlperf_vww_96_int8", "mobilenet-v1-0.25-96"),
     ],
 )
 def test_real_files_have_the_rebuilt_macs_layer_by_layer(reference_data, file, model):

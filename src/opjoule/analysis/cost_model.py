@@ -1,6 +1,5 @@
 """A cost model from the user's own campaigns or tables, with what they measured directly."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -38,10 +37,10 @@ def fit_source(path: Path) -> tuple[CostModel, list[Path]]:
     try:
         evidence = read_one_rig([path])
     except OpjouleError as error:
-        if "opjoule fit" in str(error) or not re.search("--(column|unit|where|pool)", str(error)):
+        if path.is_dir():
             raise
         raise OpjouleError(
-            f"{error} That flag belongs to `opjoule fit`, which saves a cost model to use instead."
+            f"{error} Any flag for a table belongs to `opjoule fit`, whose file --from then takes."
         ) from error
     return cost_model_of(evidence), list(evidence.models.get("path", ()))
 

@@ -193,21 +193,14 @@ def _layers(profile: Profile, prediction: Prediction, outcome: str) -> list[dict
 
 def _listed(costs: CostModel) -> ListedBoard:
     board, device = costs.board, costs.board.device
-    basis: Basis | None = None
-    models, errors, ends = {}, {}, list[int]()
-    if costs.operator_costs:
-        basis = "fitted"
-        for precision, by_outcome in costs.operator_costs.prices.items():
-            prices = by_outcome[GROSS_ENERGY]
-            models[precision], errors[precision] = prices.models, prices.left_out_error
-            ends += prices.sizes["macs"]
-    elif costs.kernel_costs:
-        latency = costs.kernel_costs.latency
-        basis = "calibrated" if "int8" in latency.scores else "emulated"
-        for precision, score in latency.scores.items():
-            # A rig with other settings says nothing of the error on this board.
-            error = None if latency.borrowed else score.left_out_error
-            models[precision], errors[precision] = score.models, error
+    scores = costs.costs.scores() if costs.costs else []
+    shown = GROSS_ENERGY if costs.operator_costs else LATENCY
+    errors = {each.precision: each.left_out_error for each in scores if each.outcome == shown}
+    basis: Basis = (
+        "fitted" if costs.operator_costs else "calibrated" if "int8" in errors else "emulated"
+    )
+    fitted = costs.operator_costs.prices.values() if costs.operator_costs else ()
+    ends = [end for prices in fitted for end in prices[shown].sizes["macs"]]
     return ListedBoard(
         **_provenance(board),
         name=board.name,
@@ -217,8 +210,8 @@ def _listed(costs: CostModel) -> ListedBoard:
         flash_bytes=device.flash_bytes,
         power_w=board.power.watts if board.power else None,
         variant=board.variant,
-        basis=basis,
-        models=models,
+        basis=basis if costs.costs else None,
+        models={each.precision: each.models for each in scores if each.outcome == shown},
         measured_macs=[min(ends), max(ends)] if ends else None,
         left_out_error=errors,
         fits_badly=[name for name, error in errors.items() if (error or 0) > POOR_FIT_ERROR],

@@ -64,30 +64,16 @@ def run(args: argparse.Namespace) -> None:
         **file_options(args, "file", "energy=mJ"),
     )
 
-    def scored(error: float | None, unit: str) -> list[str]:
-        if error is None:
-            return [f"too few {unit}", ""]
-        return [f"{error:.1%}", "fits badly" * (error > POOR_FIT_ERROR)]
-
-    rows, note = [], ""
-    if model.kernel_costs:
-        rows = [["precision", "outcome", "models", "left-out error", ""]]
-        for outcome, calibration in model.kernel_costs.calibrations.items():
-            for precision, (models, error, _) in calibration.scores.items():
-                rows.append(
-                    [precision, OUTCOME_NAMES[outcome], str(models), *scored(error, "models")]
-                )
-        note = "The error is the median, with each model left out in turn."
-    elif model.operator_costs and not args.board:
-        rows = [["precision", "outcome", "models", "families", "left-out error", ""]]
-        for precision, by_outcome in model.operator_costs.prices.items():
-            for outcome, prices in by_outcome.items():
-                counts = [str(prices.models), str(prices.families)]
-                judged = scored(prices.left_out_error, "families")
-                rows.append([printable(precision), OUTCOME_NAMES[outcome], *counts, *judged])
-        note = "The error is the median, with each family left out of the fit in turn."
     print(f"Saved the costs of {printable(model.board.name)} in {printable(args.out)}.")
-    if rows:
-        print(aligned(rows, text_columns=2), note, sep="\n")
+    if model.kernel_costs or not args.board:  # a Linux board's scores are not the user's
+        rows = [["precision", "outcome", "models", "families", "left-out error", ""]]
+        for precision, outcome, models, error, families in model.require_costs().scores():
+            counts = [str(models), str(families or "-")]
+            judged = "too few" if error is None else f"{error:.1%}"
+            poor = "fits badly" * ((error or 0) > POOR_FIT_ERROR)
+            rows.append([printable(precision), OUTCOME_NAMES[outcome], *counts, judged, poor])
+        print(aligned(rows, text_columns=2))
+        unit = "model" if model.kernel_costs else "family"
+        print(f"The error is the median, with each {unit} left out of the fit in turn.")
     for sentence in model.board.provenance():
         print(paragraph(sentence))

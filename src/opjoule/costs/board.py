@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self, get_args
 
 from opjoule.common.errors import OpjouleError
+from opjoule.costs.prediction import NotNegative, Positive
 from opjoule.published.credit import MLCOMMONS_NOTICE, UNVERIFIED
 from opjoule.runtimes.cycles import Cache, Core, Kernels, Processor
 from opjoule.runtimes.fits import Device
@@ -26,8 +27,8 @@ _RESCALED = "Your own results set the scale."
 class Power:
     """What a board draws while it infers, which on a microcontroller hardly varies by model."""
 
-    watts: float
-    spread: float = 0.05  # the standard deviation of its logarithm, over models and units
+    watts: Positive
+    spread: NotNegative = 0.05  # the standard deviation of its logarithm, over models and units
     clock_hz: float | None = None  # at which it was measured, if not at the board's own
 
 
@@ -38,11 +39,11 @@ class Board:
     runtime: str | None = None  # in words, with the build that the figures assume
     device: Device = field(default_factory=Device)  # the kind of runtime, the core and the memory
     core_name: str | None = None  # where the core is not the one whose cycles are counted
-    clock_hz: float | None = None  # a bare core has none until the user gives it
+    clock_hz: Positive | None = None  # a bare core has none until the user gives it
     cache: Cache | None = None  # between the core and the weights in flash
     psram_cache: Cache | None = None  # the same for weights in PSRAM, where the chip takes any
     own_memory_clock: bool = False  # whether a miss takes as long at any clock of the core
-    flash_wait_cycles: float = 0  # for each miss of a flash accelerator like the STM32L4's
+    flash_wait_cycles: NotNegative = 0  # for each miss of a flash accelerator like the STM32L4's
     file_aligned: bool = True  # whether the model's file starts at a multiple of 16 bytes
     power: Power | None = None
     variant: bool = False  # another runtime or lab, on hardware that has a plainer name
@@ -54,6 +55,10 @@ class Board:
     credit: str | None = None  # which stands beside every figure
     mlperf: bool = False  # whether the credit needs the wording that MLCommons asks for
     cautions: tuple[str, ...] = ()  # whole sentences, which hold for every prediction
+
+    def __post_init__(self) -> None:
+        if any(min(cache) <= 0 for cache in (self.cache, self.psram_cache) if cache):
+            raise ValueError("a cache's size, line and cycles are above zero")
 
     @cached_property
     def processor(self) -> Processor:

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from opjoule.common.arrays import Floats
-from opjoule.costs.prediction import DEVIATIONS, Estimate
+from opjoule.costs.prediction import DEVIATIONS, Estimate, NotNegative, Positive
 
 BOARD, INTERPRETER, STALLS = "board", "interpreter", "memory stalls"  # the names of three factors
 TYPES = ("int16", "float32")  # these have a factor too, against the 8-bit layers
@@ -50,13 +50,13 @@ class Part(NamedTuple):
 class Spreads:
     """How far real boards stray from the counts, as standard deviations of logarithms."""
 
-    model: float = 0.06  # of one model, once every factor is known
-    kernel: float = 0.11
-    type: float = 0.2  # against INT8
-    stalls: float = 0.3
+    model: Positive = 0.06  # of one model, once every factor is known
+    kernel: Positive = 0.11
+    type: Positive = 0.2  # against INT8
+    stalls: Positive = 0.3
     # Of the whole board where nobody measured it. Old libraries and small builds are much slower.
-    faster: float = 0.1
-    slower: float = 0.35
+    faster: Positive = 0.1
+    slower: Positive = 0.35
 
     def of(self, factor: str) -> float:
         if factor == BOARD:
@@ -68,24 +68,31 @@ class Spreads:
         return hypot(self.kernel, _PLAIN_LOOPS_SPREAD * factor.startswith("float32"))
 
 
-class Score(NamedTuple):
+class Residuals(NamedTuple):
     """How well the measured models of one precision are fitted."""
 
     models: int
     left_out_error: float | None = None  # the median, with each model left out in turn
-    spread: float | None = None  # as the results show it, in place of `Spreads.model`
+    spread: NotNegative | None = None  # as the results show it, in place of `Spreads.model`
 
 
 @dataclass(frozen=True)
 class Calibration:
     """The factors of one board and outcome. For an energy, the board's factor is in watts."""
 
-    factors: dict[str, float] = field(default_factory=lambda: {BOARD: 1.0})  # any other is 1
+    factors: dict[str, Positive] = field(default_factory=lambda: {BOARD: 1.0})  # any other is 1
     # Of the logarithms of `factors`. With none, each is as unsure as `spreads` says.
     covariance: tuple[tuple[float, ...], ...] = ()
     spreads: Spreads = Spreads()
-    scores: dict[str, Score] = field(default_factory=dict)  # for each precision that was measured
+    residuals: dict[str, Residuals] = field(
+        default_factory=dict
+    )  # for each precision that was measured
     borrowed: bool = False  # they are of a sibling chip or other settings, so the scale is in doubt
+
+    def __post_init__(self) -> None:
+        square = np.shape(self.covariance) in ((0,), (len(self.factors),) * 2)
+        if not (BOARD in self.factors and square and np.isfinite(self.covariance).all()):
+            raise ValueError("the factors include the board's, and their covariance is square")
 
     def estimate(self, parts: Sequence[Part], steps: int, precision: str) -> Estimate:
         """In cycles, or for an energy in watts × cycles."""
@@ -98,10 +105,10 @@ class Calibration:
                 by_factor[name] += cost
             extrapolated += cost * part.extrapolated
         value = by_factor[BOARD]
-        sure = precision in self.scores and not self.borrowed
+        sure = precision in self.residuals and not self.borrowed
         reach = DEVIATIONS * (1 if sure else _UNKNOWN_BUILD)
         shared = self._widths({name: reach * cost / value for name, cost in by_factor.items()})
-        spread = (sure and self.scores[precision].spread) or self.spreads.model
+        spread = (sure and self.residuals[precision].spread) or self.spreads.model
         own = hypot(reach * spread, _EXTRAPOLATED_WIDTH * extrapolated / value)
         sides = (0, 0) if sure else (self.spreads.faster, self.spreads.slower)
         below, above = (hypot(own, *shared.values(), DEVIATIONS * side) for side in sides)
@@ -161,8 +168,8 @@ def calibrate(prior: Calibration, observations: Sequence[Observation]) -> Calibr
     errors = None
     if len(set(models)) >= _FEWEST_TO_SCORE:
         errors = np.abs(np.expm1(-_left_out(misses, hat, models)))
-    scores = {
-        precision: Score(
+    residuals = {
+        precision: Residuals(
             len(set(models[own])),
             None if errors is None else float(np.median(errors[own])),
             float(noises[own][0]),
@@ -170,7 +177,7 @@ def calibrate(prior: Calibration, observations: Sequence[Observation]) -> Calibr
         for precision, own in groups.items()
     }
     factors = dict(zip(problem.names, np.exp(logs).tolist(), strict=True))
-    return Calibration(factors, tuple(map(tuple, covariance.tolist())), prior.spreads, scores)
+    return Calibration(factors, tuple(map(tuple, covariance.tolist())), prior.spreads, residuals)
 
 
 class _Solution(NamedTuple):

@@ -12,6 +12,7 @@ conformal prediction.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import ceil
 from typing import NamedTuple, Self
 
@@ -65,6 +66,12 @@ class _Recipe(NamedTuple):
     pull: float
     # Weights cost extra where they outgrow the cache, and elsewhere only mimic the MACs.
     prices_weights: bool
+
+
+class _Units(NamedTuple):
+    names: NDArray[np.str_]  # by term
+    shared: Rows  # whether the unit has a price that all kinds share
+    alike: Rows  # by two terms, whether that is the same price
 
 
 _RECIPES = tuple(_Recipe(pull, weights) for pull in (0.03, 0.3, 3.0) for weights in (False, True))
@@ -188,13 +195,18 @@ class Measurements:
     def _candidates(self, rows: Rows) -> Floats:
         """Prices by tile, recipe and term, from the models in `rows`."""
         relative = self.amounts[:, rows] / self.values[rows, None]
-        units = np.array([unit for _, unit in self.terms])
-        macs = np.asarray(units == "macs", float)
+        macs = np.asarray(self._units.names == "macs", float)
         if rows.sum() > MOST_MODELS_FOR_MACS_ALONE or not (relative[0] @ macs).all():
-            return np.stack([_solve(each, units) for each in relative])
-        prices = np.zeros((len(TILES), len(_RECIPES), len(units)))
+            return np.stack([_solve(each, self._units) for each in relative])
+        prices = np.zeros((len(TILES), len(_RECIPES), len(macs)))
         prices[0] = macs / np.exp(np.log(relative[0] @ macs).mean())  # with no tile
         return prices
+
+    @cached_property
+    def _units(self) -> _Units:
+        names = np.array([unit for _, unit in self.terms])
+        groups = np.array([_SHARED.get(unit, unit) for unit in names])
+        return _Units(names, np.isin(names, list(_SHARED)), groups[:, None] == groups)
 
     def _root_errors(self, candidates: Floats) -> Floats:
         """The root keeps a few wild misses, on kinds that one family alone holds, from deciding."""
@@ -208,7 +220,7 @@ class Measurements:
 
 def _usable(operators: pd.DataFrame, outcomes: pd.DataFrame) -> pd.DataFrame:
     """The outcomes that are above zero, and whose model's operators are known."""
-    known = outcomes["model"].isin(operators["model"] if len(operators) else [])
+    known = outcomes["model"].isin(operators["model"].unique() if len(operators) else [])
     return outcomes[known & (outcomes["value"] > 0)]
 
 
@@ -265,11 +277,9 @@ def _usual_width(misses: Floats, widths: Floats, owners: NDArray[np.intp]) -> fl
     return float(needed[order][enough.argmax()])
 
 
-def _solve(relative: Floats, units: NDArray[np.str_]) -> Floats:
+def _solve(relative: Floats, terms: _Units) -> Floats:
     """Prices by recipe and term. `relative` is each model's amounts over its measured cost."""
-    groups = np.array([_SHARED.get(unit, unit) for unit in units])
-    shared, mean = np.isin(units, list(_SHARED)), relative.mean(axis=0)
-    alike = groups[:, None] == groups
+    (units, shared, alike), mean = terms, relative.mean(axis=0)
     # Row by row, these weights turn the prices into the one that a term is drawn towards.
     towards = alike * mean * shared
     towards /= np.maximum(towards.sum(axis=1, keepdims=True), np.finfo(float).tiny)

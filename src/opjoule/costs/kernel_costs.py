@@ -30,8 +30,10 @@ from opjoule.costs.prediction import (
     LATENCY,
     NET_ENERGY,
     NoEstimate,
+    Outcome,
     Prediction,
     Result,
+    Score,
     refuse_slip,
 )
 from opjoule.graph.profile import LoadedModel
@@ -64,7 +66,7 @@ class Sample(NamedTuple):
 class KernelCosts:
     latency: Calibration = field(default_factory=Calibration)
     # By outcome, where the user's own results give one. Its board's factor is in watts.
-    energies: dict[str, Calibration] = field(default_factory=dict)
+    energies: dict[Outcome, Calibration] = field(default_factory=dict)
 
     def predict(self, model: LoadedModel, board: Board) -> Prediction:
         profile = model.profile
@@ -85,9 +87,8 @@ class KernelCosts:
             outcome: each.estimate(parts, len(counted.layers), precision).times(1 / clock_hz)
             for outcome, each in self.calibrations.items()
         }
-        measured = any(precision in each.scores for each in self.calibrations.values())
+        measured = any(precision in each.residuals for each in self.calibrations.values())
         return Prediction(
-            board.name,
             "calibrated" if measured else "emulated",
             estimates,
             warnings,
@@ -100,11 +101,16 @@ class KernelCosts:
     def hints(self, model: LoadedModel, board: Board) -> list[str]:
         return list(map(str, cycle_hints(layers_of(model), board.processor)))
 
-    def basis_in_words(self, precision: str) -> str:
-        counts = [
-            c.scores[precision].models for c in self.calibrations.values() if precision in c.scores
+    def scores(self) -> list[Score]:
+        """A rig with other settings says nothing of the error on this board."""
+        return [
+            Score(precision, outcome, models, None if calibration.borrowed else error)
+            for outcome, calibration in self.calibrations.items()
+            for precision, (models, error, _) in calibration.residuals.items()
         ]
-        if not counts:
+
+    def basis_in_words(self, precision: str) -> str:
+        if not (counts := [each.models for each in self.scores() if each.precision == precision]):
             return f"Emulated cycles, with no {precision} measurement to scale them"
         models = f"{max(counts):,} measured model{'s' * (max(counts) > 1)}"
         return f"Emulated cycles, scaled to {models}" + " on a related rig" * self.latency.borrowed

@@ -46,7 +46,7 @@ class CostModel:
         try:
             priced = self.priced(model)
         except NoEstimate:
-            priced = Prediction(self.board.name, "measured", {})
+            priced = Prediction("measured", {})
         readings = measurement.readings
         read = {name: each.estimate(priced.estimates.get(name)) for name, each in readings.items()}
         # Beside an energy that was read, another that is only predicted would pass for a reading.
@@ -133,8 +133,8 @@ class CostModel:
         """For the user's own board, from the latency or the energy that some models took on it."""
         for result in results:
             self.priced(result.model)
-        fitted = self.operator_costs.prices.values() if self.operator_costs else ()
-        if (priced := {name for each in fitted for name in each}) - {LATENCY} == {NET_ENERGY}:
+        priced = {score.outcome for score in self.require_costs().scores()}
+        if priced - {LATENCY} == {NET_ENERGY}:  # as from a table that gives no gross energy
             results = [
                 r if r.outcome in priced else r._replace(outcome=NET_ENERGY) for r in results
             ]

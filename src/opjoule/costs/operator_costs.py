@@ -12,9 +12,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import exp, hypot, log
 from statistics import geometric_mean
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field
 
 from opjoule.common.arrays import Floats
 from opjoule.common.errors import OpjouleError
@@ -27,8 +28,11 @@ from opjoule.costs.prediction import (
     LATENCY,
     Estimate,
     NoEstimate,
+    NotNegative,
+    Outcome,
     Prediction,
     Result,
+    Score,
     leading_outcome,
     refuse_slip,
 )
@@ -48,6 +52,8 @@ _SIZE_TOLERANCE = 1.02  # two exports of one network differ by a few small tenso
 _MUCH_UNMEASURED = 0.25
 _SURE_OF_TILE = 0.8  # of the fit's weight
 _WORTH_A_HINT = 0.02  # of the whole model's cost
+
+_ByTile = Annotated[tuple[NotNegative, ...], Field(min_length=len(TILES), max_length=len(TILES))]
 
 
 class Coverage(NamedTuple):
@@ -78,8 +84,8 @@ def shares(parts: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Price:
-    by_tile: tuple[float, ...]  # the cost is the sum over TILES of price times amount
-    largest_share: float  # that this term had of any measured model's cost
+    by_tile: _ByTile  # the cost is the sum over TILES of price times amount
+    largest_share: NotNegative  # that this term had of any measured model's cost
 
 
 _NO_PRICE = Price((0.0,) * len(TILES), 0.0)
@@ -90,15 +96,19 @@ class Prices:
     """The prices of one rig, precision and outcome, and what they were fitted to."""
 
     prices: dict[str, dict[str, Price]]  # by kind of operator, then by unit of work
-    tile_weights: tuple[float, ...]
-    usual_width: float | None  # for a familiar model; none where too few families were measured
-    left_out_error: float | None  # the median, with each family left out in turn
+    tile_weights: _ByTile
+    usual_width: NotNegative | None  # for a familiar model; none with too few families
+    left_out_error: NotNegative | None  # the median, with each family left out in turn
     models: int
     families: int
     operators: tuple[str, ...]
     kinds: tuple[str, ...]
     sizes: dict[str, tuple[int, int]]  # the least and the most of each of SIZES
-    scale_width: float = 0.0  # of a factor from the user's own measurement
+    scale_width: NotNegative = 0.0  # of a factor from the user's own measurement
+
+    def __post_init__(self) -> None:
+        if set(self.sizes) != set(SIZES):
+            raise ValueError(f"the sizes are {joined(list(SIZES))}")
 
     def estimate(self, work: Work) -> Estimate:
         by_step, by_term, coverage = self._parts(work)
@@ -206,11 +216,14 @@ class Prices:
         return "the average operator's cost"
 
 
+_ByOutcome = Annotated[dict[Outcome, Prices], Field(min_length=1)]
+
+
 @dataclass(frozen=True)
 class OperatorCosts:
     """All the prices of one rig."""
 
-    prices: dict[str, dict[str, Prices]]  # by precision, then by outcome
+    prices: Annotated[dict[str, _ByOutcome], Field(min_length=1)]  # by precision
     outcomes: tuple[str, ...] = ()  # that were measured, even if too faintly to be priced
     # Precisions that were measured, and are filed under another: the boards' UINT8 under INT8.
     also_measured: dict[str, str] = field(default_factory=dict)
@@ -239,12 +252,19 @@ class OperatorCosts:
             )
             outside.append(Notice("unmeasured_precision", said, stand_in=precision))
         warnings = outside + self._flaws(precision, board)
-        return Prediction(board.name, "fitted", estimates, warnings, bool(outside), unlike)
+        return Prediction("fitted", estimates, warnings, bool(outside), unlike)
 
     def hints(self, model: LoadedModel, board: Board) -> list[str]:
         prices = self.prices[self._priced_as(model.profile.precision)]
         outcome = leading_outcome(prices)
         return prices[outcome].hints(model.profile, OUTCOME_NAMES[outcome])
+
+    def scores(self) -> list[Score]:
+        return [
+            Score(precision, outcome, each.models, each.left_out_error, each.families)
+            for precision, by_outcome in self.prices.items()
+            for outcome, each in by_outcome.items()
+        ]
 
     def basis_in_words(self, precision: str) -> str:
         fullest = self._fullest(precision := self._priced_as(precision))

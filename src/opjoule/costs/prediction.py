@@ -7,7 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import exp, hypot, log
 from statistics import NormalDist
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
@@ -26,6 +28,10 @@ _MOST_SCALE = 10  # a result further than this from the estimate is a slip, and 
 
 Basis = Literal["measured", "fitted", "calibrated", "emulated"]
 Interval = tuple[float, float]
+# A saved cost model is checked against these as it is read.
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Outcome = Annotated[str, Field(pattern=f"^({LATENCY}|{NET_ENERGY}|{GROSS_ENERGY})$")]
 
 
 class NoEstimate(OpjouleError):
@@ -67,8 +73,8 @@ class Estimate:
 
 
 class Reading(NamedTuple):
-    value: float
-    interval: Interval | None = None  # 90%, of the mean of several trials
+    value: Positive
+    interval: tuple[Positive, Positive] | None = None  # 90%, of the mean of several trials
 
     def estimate(self, modelled: Estimate | None) -> Estimate:
         """A reading has no parts, so it is divided as the cost model divides its own figure."""
@@ -82,7 +88,7 @@ class Measurement:
     """What a board did with one very file, at one signature and shape."""
 
     key: ModelKey
-    readings: dict[str, Reading] = field(default_factory=dict)  # by outcome
+    readings: dict[Outcome, Reading] = field(default_factory=dict)
     deployed: bool = True
     detail: str = ""  # why it did not run
     arena_bytes: int | None = None  # as the rig reported it
@@ -100,7 +106,6 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class Prediction:
-    board: str
     basis: Basis
     estimates: dict[str, Estimate]  # by outcome, and only those that are known
     warnings: list[Notice] = field(default_factory=list)
@@ -113,8 +118,18 @@ class Prediction:
 
     @property
     def cycles(self) -> float | None:
-        latency = self.estimates.get("latency_s")
+        latency = self.estimates.get(LATENCY)
         return latency.value * self.clock_hz if latency and self.clock_hz else None
+
+
+class Score(NamedTuple):
+    """How well costs of one precision and outcome predict the models that they were fitted to."""
+
+    precision: str
+    outcome: str
+    models: int
+    left_out_error: float | None  # the median, if there were enough to leave any out
+    families: int | None = None  # where each family is left out in turn, and not each model
 
 
 class Ratio(NamedTuple):
@@ -139,25 +154,18 @@ def refuse_slip(name: str, outcome: str, given: float, expected: float, board: s
 
 
 def ratio(one: Prediction, other: Prediction, outcome: str) -> Ratio:
-    """One model's outcome over another's. On one board, the doubts that they share cancel."""
-    if one.board != other.board:
-        pair = one.estimates[outcome], other.estimates[outcome]
-        return _ratio(*pair, hypot(*(max(each.width, each.own_width or 0) for each in pair)))
+    """One model's outcome over another's on the same board. The doubts that they share cancel."""
     # A prediction is held to a prediction, so that the cost model's miss cancels too.
     mixed = (one.basis == "measured") != (other.basis == "measured")
     models = [(each.modelled or each).estimates.get(outcome) for each in (one, other)]
     modelled = mixed and bool(one.modelled or other.modelled) and all(models)
     a, b = filter(None, models) if modelled else (one.estimates[outcome], other.estimates[outcome])
+    value = a.value / b.value
+    if a.own_width is None or b.own_width is None:
+        return Ratio(value, None, modelled)
     shared = (a.shared.get(name, 0) - b.shared.get(name, 0) for name in {*a.shared, *b.shared})
-    width = 0.0 if a == b else hypot(a.own_width or 0, b.own_width or 0, *shared)
-    return _ratio(a, b, width)._replace(modelled=modelled)
-
-
-def _ratio(one: Estimate, other: Estimate, width: float) -> Ratio:
-    value = one.value / other.value
-    if one.own_width is None or other.own_width is None:
-        return Ratio(value, None)
-    return Ratio(value, (value / exp(width), value * exp(width)))
+    factor = 1.0 if a == b else exp(hypot(a.own_width, b.own_width, *shared))
+    return Ratio(value, (value / factor, value * factor), modelled)
 
 
 def without_repeats(warnings: Sequence[Notice]) -> list[Notice]:

@@ -3,22 +3,16 @@
 import json
 from difflib import get_close_matches
 from functools import cache
-from math import inf
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import refuse_if_larger, write_bytes
 from opjoule.common.text import joined
-from opjoule.common.units import OUTCOMES
-from opjoule.costs.calibration import BOARD, Calibration
 from opjoule.costs.model import CostModel
-from opjoule.costs.operator_costs import Prices
 from opjoule.published import DATA
-from opjoule.runtimes.litert import SIZES, TILES
 
 FORMAT, FORMAT_VERSION = "opjoule cost model", 2
 BOARDS = DATA / "boards"
@@ -66,13 +60,10 @@ def load(path: Path) -> CostModel:
             "Upgrade opjoule to open it."
         )
     try:
-        model = _SCHEMA.validate_python(_from_format_1(content) if version == 1 else content)
+        return _SCHEMA.validate_python(_from_format_1(content) if version == 1 else content)
     except ValidationError as error:
         first = error.errors()[0]
         raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
-    if not _sound(model):
-        raise _damaged(path, "its costs are incomplete or out of range")
-    return model
 
 
 def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -98,51 +89,6 @@ def _content(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise OpjouleError(f"{path} is not a cost model. `opjoule fit` saves one.")
     return content
-
-
-def _sound(model: CostModel) -> bool:
-    """What the types alone do not ensure, and a prediction relies on."""
-    board, readings = model.board, [each.readings for each in model.measurements]
-    tables = list(model.operator_costs.prices.values()) if model.operator_costs else []
-    calibrations = model.kernel_costs.calibrations if model.kernel_costs else {}
-    positive = [board.clock_hz, board.power.watts if board.power else None]
-    positive += [
-        x for own in readings for r in own.values() for x in (r.value, *(r.interval or ()))
-    ]
-    positive += [x for each in (board.cache, board.psram_cache) if each for x in each]
-    outcomes = {*calibrations, *(name for own in tables for name in own)}
-    outcomes.update(*readings)
-    return (
-        bool(tables) == bool(model.operator_costs)
-        and all(tables)
-        and outcomes <= set(OUTCOMES)
-        and all(0 < number < inf for number in positive if number is not None)
-        and all(_sound_prices(prices) for table in tables for prices in table.values())
-        and all(map(_sound_calibration, calibrations.values()))
-    )
-
-
-def _sound_prices(costs: Prices) -> bool:
-    prices = [price for units in costs.prices.values() for price in units.values()]
-    numbers = [costs.usual_width or 0, costs.left_out_error or 0, *costs.tile_weights]
-    numbers += [number for price in prices for number in (*price.by_tile, price.largest_share)]
-    lengths = {len(costs.tile_weights), *(len(price.by_tile) for price in prices)}
-    in_range = all(0 <= number < inf for number in (*numbers, costs.scale_width))
-    return in_range and lengths == {len(TILES)} and set(costs.sizes) == set(SIZES)
-
-
-def _sound_calibration(calibration: Calibration) -> bool:
-    factors, rows = calibration.factors, calibration.covariance
-    spreads = [
-        *vars(calibration.spreads).values(),
-        *(s.spread or 1 for s in calibration.scores.values()),
-    ]
-    return (
-        BOARD in factors
-        and all(0 < number < inf for number in (*factors.values(), *spreads))
-        and (not rows or {len(rows), *map(len, rows)} == {len(factors)})
-        and bool(np.isfinite(rows).all())
-    )
 
 
 def _damaged(path: Path, cause: str) -> OpjouleError:

@@ -21,13 +21,13 @@ from opjoule.costs.prediction import GROSS_ENERGY, LATENCY, Measurement, Reading
 from opjoule.costs.saved import BOARDS, board_names, save, shipped_board
 from opjoule.graph.file import ModelKey
 from opjoule.published import DATA, tables
-from opjoule.published.architectures import imagenet_architectures, tiny_architectures
+from opjoule.published.architectures import imagenet_architectures
 from opjoule.published.rebuild import count_files, count_graphs
 
 
 def rebuild() -> None:
     """Count the graphs and fit every board again, in the installed package's own data folder."""
-    counted = {"": count_graphs([*imagenet_architectures(), *tiny_architectures()])}
+    counted = {"": count_graphs(imagenet_architectures())}
     if folder := os.environ.get("OPJOULE_REFERENCE_DATA"):
         counted["micro_"] = count_files(tables.micro_models(), Path(folder))
     for prefix, (models, operators) in counted.items():
@@ -79,10 +79,9 @@ def _calibrated(known: Calibration, rows: pd.DataFrame, board: Board) -> KernelC
 
 def _measurements(tiny: pd.DataFrame) -> list[Measurement]:
     """MLPerf Tiny's closed division runs its reference files."""
-    digests = tables.micro_models().query("precision == 'int8'").set_index("model")["sha256"]
     return [
         Measurement(
-            ModelKey(digests[row["model"]]),
+            ModelKey(row["sha256"]),
             {outcome: Reading(row[outcome]) for outcome in (LATENCY, GROSS_ENERGY)},
         )
         for row in tiny.to_dict("records")

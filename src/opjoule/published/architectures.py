@@ -1,4 +1,4 @@
-"""The measured networks, written out from their published descriptions.
+"""The networks that ran on Linux boards, written out from their published descriptions.
 
 Only shapes matter here, since the graphs are counted and never run. Batch normalisation and ReLU
 are folded into the layers, as the converter folds them.
@@ -42,17 +42,6 @@ def imagenet_architectures() -> Iterator[Architecture]:
     yield Architecture("resnet50", "resnet", _resnet50, ("fp32",))
 
 
-def tiny_architectures() -> Iterator[Architecture]:
-    """MLPerf Tiny's four. No two are of one family."""
-    for model, build in {
-        "autoencoder": _autoencoder,
-        "ds-cnn": _ds_cnn,
-        "mobilenet-v1-0.25-96": _person_detector,
-        "resnet-8": _resnet8,
-    }.items():
-        yield Architecture(model, model, build, ("int8",))
-
-
 def _rounded(width: float) -> int:
     """To a multiple of 8, but never more than a tenth below the width asked for."""
     nearest = max(8, int(width + 4) // 8 * 8)
@@ -65,11 +54,6 @@ def _global_pool(net: Network, x: Node) -> Node:
 
 def _convolutional_head(net: Network, pooled: Node) -> Node:
     return net.unary("SOFTMAX", net.reshape(net.conv(pooled, _CLASSES, 1), 1, _CLASSES))
-
-
-def _dense_head(net: Network, x: Node, classes: int) -> Node:
-    features = net.reshape(_global_pool(net, x), 1, x.shape[-1])
-    return net.unary("SOFTMAX", net.dense(features, classes))
 
 
 def _separable_stack(net: Network, alpha: float, side: int) -> Node:
@@ -137,7 +121,8 @@ def _efficientnet_lite(wider: float, deeper: float, side: int, net: Network) -> 
         for e, w, n, k, s in _LITE_STAGES
     ]
     x = _stages(net, net.conv(net.input(1, side, side, 3), 32, stride=2), stages)
-    return _dense_head(net, net.conv(x, 1280, kernel=1), _CLASSES - 1)
+    features = net.reshape(_global_pool(net, net.conv(x, 1280, kernel=1)), 1, 1280)
+    return net.unary("SOFTMAX", net.dense(features, _CLASSES - 1))
 
 
 # Blocks, as (expansion, width, kernel, stride, extras), and then the last two widths.
@@ -187,29 +172,3 @@ def _resnet50(net: Network) -> Node:
             shortcut = x if repeat else net.conv(x, 4 * width, kernel=1, stride=1 + strided)
             x = net.binary("ADD", y, shortcut)
     return net.unary("SOFTMAX", net.dense(net.mean(x), _CLASSES))
-
-
-def _autoencoder(net: Network) -> Node:
-    x = net.input(1, 640)
-    for width in (*4 * [128], 8, *4 * [128], 640):
-        x = net.dense(x, width)
-    return x
-
-
-def _ds_cnn(net: Network) -> Node:
-    x = net.conv(net.input(1, 49, 10, 1), 64, kernel=(10, 4), stride=2)
-    for _ in range(4):
-        x = net.conv(net.depthwise(x), 64, kernel=1)
-    return _dense_head(net, x, 12)
-
-
-def _person_detector(net: Network) -> Node:
-    return _dense_head(net, _separable_stack(net, 0.25, 96), 2)
-
-
-def _resnet8(net: Network) -> Node:
-    x = net.conv(net.input(1, 32, 32, 3), 16)
-    for width, stride in ((16, 1), (32, 2), (64, 2)):
-        y = net.conv(net.conv(x, width, stride=stride), width)
-        x = net.binary("ADD", y, x if stride == 1 else net.conv(x, width, 1, stride))
-    return _dense_head(net, x, 10)

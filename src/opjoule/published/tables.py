@@ -68,7 +68,7 @@ def tiny_results() -> pd.DataFrame:
     left out a third of MobileNet, whose other predictors are still the file's.
     """
     results = _read("tiny_results.csv").assign(precision="int8")
-    results = results.merge(models(), on=_KEY, validate="m:1")
+    results = results.merge(micro_models(), on=_KEY, validate="m:1")
     ran = results.pop("macs_run").fillna(results["macs"]).astype(int)
     return results.assign(file_macs=results["macs"], macs=ran)
 
