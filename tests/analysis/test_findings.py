@@ -6,9 +6,11 @@ from scipy import stats
 from opjoule.analysis.findings import analyse
 from opjoule.analysis.from_campaigns import gather
 from opjoule.analysis.questions.q4_pairs import judge
-from opjoule.report.section import jsonable
+from opjoule.report.rows import jsonable
 from tests.analysis.campaigns import latency, write_campaign, write_freeze
 from tests.analysis.corpus import corpus
+
+pytestmark = pytest.mark.slow
 
 CORPUS = corpus()
 PAIR = CORPUS.query("model in ['std_conv_32', 'dw_conv_64']")

@@ -57,6 +57,7 @@ def test_rigs_pool_by_their_identity_and_are_labelled_by_its_difference(tmp_path
     assert ("analysed_apart" in codes(evidence)) == (len(labels) > 1)
 
 
+@pytest.mark.slow
 def test_the_findings_name_the_steady_method(tmp_path):
     found = analyse(measured(write_campaign(tmp_path / "a", FEW, latency_method="steady")))
     assert found.strata[0].latency_method == "steady"

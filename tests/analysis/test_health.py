@@ -9,6 +9,8 @@ from opjoule.analysis.settings import AnalysisSettings
 from tests.analysis.campaigns import digest, latency, write_campaign, write_freeze
 from tests.analysis.corpus import corpus
 
+pytestmark = pytest.mark.slow
+
 MATCHED = corpus().query("family in ['std_conv', 'dw_conv']")
 OLD = MATCHED.query("family == 'std_conv'")
 

@@ -53,6 +53,7 @@ def test_heims_microcontroller_energy_matches_lme4(reference_data):
 
 
 @pytest.mark.parametrize("slope_sd", [0, 0.12])
+@pytest.mark.slow
 def test_the_slope_interval_and_the_memory_test_keep_their_levels(slope_sd):
     """A small version of benchmarks/intervals.py, with the slack that 60 studies need."""
     studies = [primary(simulate(CORPUS, seed, slope_sd)) for seed in range(60)]
@@ -61,6 +62,7 @@ def test_the_slope_interval_and_the_memory_test_keep_their_levels(slope_sd):
     assert by_test <= 0.07 < by_aic
 
 
+@pytest.mark.slow
 def test_the_memory_test_usually_finds_a_large_effect():
     studies = [
         primary(simulate(CORPUS, seed, memory_share=0.5, family_sd=0.1)) for seed in range(20)
@@ -141,6 +143,7 @@ def test_a_cost_held_at_zero_claims_no_interval():
 
 
 @pytest.mark.parametrize("share", [0, 0.4])
+@pytest.mark.slow
 def test_a_bend_in_the_cost_of_macs_is_not_charged_to_bytes(share):
     held, shown = [], []
     for seed in range(20):

@@ -12,6 +12,8 @@ from opjoule.graph.profile import profile_file
 from opjoule.graph.tflite.builder import Network
 from opjoule.records.freeze import PREDICTORS, Artifact, seal_freeze
 
+pytestmark = pytest.mark.slow
+
 SHORT = {"precisions": ["int8"], "repetitions": 3, "window_s": 1, "idle_s": 0.5, "guard_s": 0.1}
 # Each family has the same MACs. Additions, which count none, give some more activation bytes.
 ADDITIONS = {"std_conv": 0, "light": 1, "middle": 3, "heavy": 8, "heavier": 14, "dw_conv": 20}

@@ -36,6 +36,7 @@ def test_a_few_placeholders_among_clear_readings_leave_the_slope(repetitions):
     assert noisy_slope(trials) == pytest.approx((1, 1), abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_campaign_in_the_noise_says_why_it_has_no_fit(tmp_path):
     def swamp(trials):
         noise = np.random.default_rng(0).normal(0, trials["energy_j"].median(), len(trials))
@@ -58,6 +59,7 @@ def test_a_campaign_in_the_noise_says_why_it_has_no_fit(tmp_path):
         (1e3, 2, "1,000 times higher"),
     ],
 )
+@pytest.mark.slow
 def test_a_trial_far_from_its_fellows_is_named(tmp_path, factor, repetitions, said):
     def slip(trials):
         trials.loc[trials["model"].eq("residual_16").idxmax(), "latency_s"] *= factor
@@ -68,10 +70,12 @@ def test_a_trial_far_from_its_fellows_is_named(tmp_path, factor, repetitions, sa
     assert f"residual_16 ({said})" in warning
 
 
+@pytest.mark.slow
 def test_sound_trials_draw_no_warning(tmp_path):
     assert findings_of(tmp_path, noise=0.3).warnings == []
 
 
+@pytest.mark.slow
 def test_an_outcome_that_does_not_vary_is_not_a_perfect_prediction(tmp_path):
     found = findings_of(tmp_path, latency=lambda _: 0.002, noise=0)
     fit = found.strata[0].lead.macs

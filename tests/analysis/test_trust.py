@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 from opjoule.analysis.questions.trust import cost_of_trust
-from opjoule.analysis.settings import AnalysisSettings
 
 
 def trust(models, log_sd=0.01, trials=5):
@@ -11,7 +10,7 @@ def trust(models, log_sd=0.01, trials=5):
     rows = rows.assign(
         family=rows["model"], log_value=np.log(rows["value"]), log_sd=log_sd, trials=trials
     )
-    return cost_of_trust(rows, AnalysisSettings())
+    return cost_of_trust(rows, 0.95)
 
 
 MODELS = [("a", "x", 100, 3.0), ("b", "x", 200, 2.0), ("c", "x", 300, 2.99), ("d", "y", 400, 1.0)]
@@ -34,7 +33,6 @@ def test_identical_trials_have_no_noise():
     assert (cost.wrong, cost.wrong_unrepeated) == (2, 0)
 
 
-def test_equal_macs_give_no_ranking_but_are_near():
+def test_equal_macs_give_no_ranking():
     cost = trust([("a", "x", 100, 3.0), ("b", "x", 100, 2.0)])
-    assert (cost.pairs, cost.wrong_share, cost.near_pairs) == (0, None, 1)
-    assert cost.near_median_ratio == pytest.approx(1.5)
+    assert (cost.pairs, cost.wrong_share) == (0, None)

@@ -83,6 +83,7 @@ def test_a_simulated_report_goes_straight_in_only_when_it_is_alone(tmp_path, cap
         ("a,w,1,2\nb,x,2,2\nc,y,3,2\nd,z,4,2\ne,z,5,2\n", "the outcome does not vary"),
     ],
 )
+@pytest.mark.slow
 def test_a_table_that_supports_no_proper_fit_says_why(tmp_path, capsys, table, finding):
     (tmp_path / "table.csv").write_text(f"model,family,macs,energy_j\n{table}")
     assert main(["analyze", str(tmp_path / "table.csv"), "--out", str(tmp_path / "out")]) == 0

@@ -19,6 +19,8 @@ from opjoule.report.words import percent
 from tests.analysis.campaigns import latency, write_campaign, write_freeze
 from tests.analysis.corpus import corpus
 
+pytestmark = pytest.mark.slow
+
 FAMILY, SIZE = np.repeat(np.arange(5), 5), np.tile(np.arange(5), 5)
 MACS = 1e6 * 2.0**SIZE * 1.02**FAMILY
 OFFSET = np.array([0, 1, -1, 0.5, -0.5])[FAMILY]
@@ -165,7 +167,7 @@ def test_a_predictor_known_for_some_models_is_not_ranked_with_the_rest(tmp_path)
     flops = ROWS["macs"] + 100 * ROWS["activation_bytes"]
     result, sentences = analysed(tmp_path, file_bytes=perfect, flops=flops)
     assert result.conditions[0]["held_out"]["file_bytes"]["error"] < 1e-6
-    assert "Of 2 static predictors known for every model" in sentences["memory"]
+    assert "(FLOPs)" in sentences["memory"]
     assert "file bytes" not in result.text
 
 

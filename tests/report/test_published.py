@@ -48,7 +48,7 @@ def test_a_repeated_microcontroller_submission_counts_once(out):
     assert tiny["repeats"] and not set(tiny["repeats"]) & {rig["rig"] for rig in tiny["rigs"]}
     assert (tiny["depthwise_rigs"], tiny["depthwise_dearer"]) == (28, 28)
     assert tiny["median_depthwise_ratio"] == pytest.approx(1.46, abs=0.005)
-    assert tiny["median_macs_error"] == pytest.approx(0.17, abs=0.01)
+    assert tiny["median_macs_error"] == pytest.approx(0.16, abs=0.005)
     first = tiny["rigs"][0]  # 11,200.203 µJ for 12,501,632 MACs
     assert first["energy_per_mac_j"]["resnet-8"] == pytest.approx(895.9e-12, rel=1e-4, abs=0)
 

@@ -83,7 +83,7 @@ def fit_strata(evidence: Evidence, outcomes: Sequence[str] = OUTCOMES) -> list[S
 def _fit_stratum(
     evidence: Evidence, rig: str, precision: str, outcome: str, reduced: pd.DataFrame
 ) -> Stratum:
-    settings, manifests = evidence.settings, evidence.manifests.get(rig)
+    confidence, manifests = evidence.settings.confidence, evidence.manifests.get(rig)
     unfit = why_unfit(reduced[~reduced["role"].isin(AIDS)], outcome)
     measured = reduced[(reduced["trials"] > 0) & (reduced["role"] != "layer")]
     rows = measured[measured["role"] != "calibration"].dropna(axis=1, how="all")
@@ -96,15 +96,15 @@ def _fit_stratum(
 
     def fit(scope: Scope) -> Fits:
         names = [name for name in (*evidence.predictors, "latency_s") if name in rows]
-        alone = q3_predictors.track_each(scope, names, settings.confidence)
+        alone = q3_predictors.track_each(scope, names, confidence)
         return Fits(
             n_models=len(scope.rows),
             n_families=scope.rows["family"].nunique(),
             predictors=alone,
-            slopes=q1_macs.split_slopes(scope, settings.confidence),
+            slopes=q1_macs.split_slopes(scope, confidence),
             held_out=q3_predictors.held_out_errors(scope, alone, operators),
-            memory_test=q3_predictors.compare_with_activations(scope, settings.confidence),
-            additive=q3_predictors.additive_costs(scope, settings.confidence),
+            memory_test=q3_predictors.compare_with_activations(scope, confidence),
+            additive=q3_predictors.additive_costs(scope, confidence),
         )
 
     plain, primary = Scope(rows, unfit=unfit), Scope.primary(rows, unfit)
@@ -119,9 +119,9 @@ def _fit_stratum(
         plain=fit(plain),
         primary=fit(primary) if primary else None,
         anchors=q1_macs.check_anchors(rows) if primary and not unfit else [],
-        trust=Trust(reason=str(unfit)) if _in_noise(unfit) else cost_of_trust(rows, settings),
+        trust=Trust(reason=str(unfit)) if _in_noise(unfit) else cost_of_trust(rows, confidence),
         with_calibration=q3_predictors.calibration_gain(primary or plain, graphs, operators),
-        calibrated_slopes=q1_macs.calibrated_slopes(Scope(clear, unfit=unfit), settings.confidence),
+        calibrated_slopes=q1_macs.calibrated_slopes(Scope(clear, unfit=unfit), confidence),
         rows=rows,
         unfit=unfit,
     )

@@ -10,7 +10,8 @@ from opjoule.analysis.published import Headline
 from opjoule.analysis.strata import Stratum
 from opjoule.common.text import printable
 from opjoule.report.opening import Opening, open_with
-from opjoule.report.section import Answer, Section, jsonable
+from opjoule.report.rows import jsonable
+from opjoule.report.section import Answer, Section
 from opjoule.report.sections import SECTIONS
 from opjoule.report.sections.health import REPEATS, repeats
 

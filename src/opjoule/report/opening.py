@@ -17,8 +17,8 @@ from opjoule.common.notices import Notice
 from opjoule.common.text import joined
 from opjoule.costs.operator_costs import POOR_FIT_ERROR
 from opjoule.published.credit import MLCOMMONS_NOTICE, UNVERIFIED
-from opjoule.report import words
-from opjoule.report.canvas import BLUE, INK, VERMILION, Canvas, label_rows, legend
+from opjoule.report import draw, words
+from opjoule.report.draw import Canvas
 from opjoule.report.section import Figure, Section
 from opjoule.report.sections import SECTIONS
 from opjoule.report.sections.health import calibration_note
@@ -284,20 +284,26 @@ def _draw_headlines(canvas: Canvas, published: PublishedSummary) -> None:
     credit = f"{published.credit} {UNVERIFIED}"
     with canvas.panel("headlines", title, "", 0.6 + 0.5 * len(rows), credit=credit) as axes:
         for row, misses in enumerate(each.misses for each in rows):
-            of_macs = axes.barh(row - 0.18, 100 * misses.macs, 0.33, color=VERMILION, label="MACs")
-            axes.hlines(row - 0.18, 100 * misses.lowest, 100 * misses.highest, INK, linewidth=0.7)
+            of_macs = axes.barh(
+                row - 0.18, 100 * misses.macs, 0.33, color=draw.VERMILION, label="MACs"
+            )
+            axes.hlines(
+                row - 0.18, 100 * misses.lowest, 100 * misses.highest, draw.INK, linewidth=0.7
+            )
             ends = {percent(misses.macs): (100 * misses.highest, row - 0.18)}
             if misses.rival and misses.rival_error is not None:
                 error = 100 * misses.rival_error
-                best = axes.barh(row + 0.18, error, 0.33, color=BLUE, label="best from the file")
+                best = axes.barh(
+                    row + 0.18, error, 0.33, color=draw.BLUE, label="best from the file"
+                )
                 ends[f"{percent(misses.rival_error)}, {source_name(misses.rival)}"] = (
                     error,
                     row + 0.18,
                 )
             for text, end in ends.items():
                 axes.annotate(text, end, (3, -2.5), textcoords="offset points", fontsize=7)
-        label_rows(axes, [f"{each.hardware},\n{_outcome(each)}" for each in rows])
+        draw.label_rows(axes, [f"{each.hardware},\n{_outcome(each)}" for each in rows])
         axes.set(
             xlabel="Median miss (%)", xlim=(0, 125 * max(each.misses.highest for each in rows))
         )
-        legend(axes, [of_macs, best])
+        draw.legend(axes, [of_macs, best])

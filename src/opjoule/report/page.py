@@ -10,8 +10,9 @@ import pandas as pd
 
 from opjoule import __version__
 from opjoule.analysis.findings import Findings
+from opjoule.report import words
 from opjoule.report.account import Account
-from opjoule.report.canvas import Canvas, Panel
+from opjoule.report.draw import Canvas, Panel
 from opjoule.report.folder import PAGE
 from opjoule.report.markup import render
 from opjoule.report.section import Block, Bullets, Figure, Fold, Plot, SideBySide, Statistics, Table
@@ -58,6 +59,7 @@ def report_files(
         evidence=findings.evidence,
         opening=account.opening,
         answers=account.answers,
+        words=words,
         subtitle=subtitle,
         other_report=other_report,
         software={"opjoule": __version__} | {name: version(name) for name in ("numpy", "scipy")},

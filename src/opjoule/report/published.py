@@ -7,7 +7,6 @@ from statistics import median
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 
 from opjoule.analysis.findings import LATENCY, Findings
 from opjoule.analysis.published import (
@@ -19,50 +18,27 @@ from opjoule.analysis.published import (
     TinyRigs,
 )
 from opjoule.published.credit import BOARD_NAMES, MLCOMMONS_NOTICE, UNVERIFIED, WALL_BOUNDARY
+from opjoule.report import draw
 from opjoule.report.account import Account, analysis_json, answer_of, metrics_json
-from opjoule.report.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    ORANGE,
-    VERMILION,
-    Canvas,
-    label_rows,
-    legend,
-    log_axis,
-    plain,
-)
+from opjoule.report.draw import Canvas
 from opjoule.report.folder import PAGE, refuse_clashes, save_report
 from opjoule.report.opening import Opening, cautions, summarise_published
 from opjoule.report.page import report_files
-from opjoule.report.section import (
-    MODELS,
-    Answer,
-    Block,
-    Bullets,
-    Figure,
-    Fold,
-    Section,
-    Table,
-    frame,
-    jsonable,
-)
+from opjoule.report.rows import frame, jsonable
+from opjoule.report.section import Answer, Block, Figure, Fold, Section, Table, Template
 from opjoule.report.sections import SECTIONS
 from opjoule.report.words import (
-    capital,
     clearly_below,
     count,
     extent,
     listing,
     number,
     percent,
-    quantity,
     rig_name,
     times,
 )
 
-_KINDS = {False: ("Linux boards", BLUE), True: ("microcontrollers", VERMILION)}
-_TINY_KINDS = {False: ("no accelerator", "o", BLUE), True: ("accelerator", "^", ORANGE)}
+_KINDS = {False: ("Linux boards", draw.BLUE), True: ("microcontrollers", draw.VERMILION)}
 _OUTCOMES = {ENERGY: "energy", LATENCY: "latency"}
 
 
@@ -96,8 +72,7 @@ def _account(published: PublishedFindings) -> Account:
     additions: dict[str, Callable[[PublishedFindings, Canvas], list[Block]]] = {
         "platforms": _platform_blocks,
         "data": _rig_blocks,
-        "methods": _method_blocks,
-        "limits": _limit_blocks,
+        "methods": lambda *_: [Template("published_methods.html")],
     }
 
     def extended(section: Section) -> Section:
@@ -221,8 +196,6 @@ def _platform_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block
     rigs = pd.DataFrame(tiny.rigs)
     _draw_kinds(canvas, fits, names)
     _draw_slopes(canvas, [each for each in fits if each.outcome == ENERGY], names)
-    _draw_tiny_slopes(canvas, rigs.dropna(subset="slope"), credit)
-    _draw_energy_per_mac(canvas, rigs, tiny.macs, credit)
     per_mac = pd.DataFrame(rigs.pop("energy_per_mac_j").tolist(), columns=list(tiny.macs))
     rigs = rigs.assign(credit=rigs["credit"] + f" {UNVERIFIED}").join(
         per_mac.add_suffix("_energy_per_mac_j")
@@ -230,40 +203,17 @@ def _platform_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block
     like = Table(
         "like_with_like",
         frame(
-            {
-                "rig": each.rig,
-                "microcontroller": each.microcontroller,
-                "measure": _OUTCOMES[each.outcome],
-            }
-            | {
-                key: getattr(each.fit, key)
-                for key in ("n_models", "n_families", "held_out_error", "slope", "slope_ci")
-            }
+            {"rig": each.rig, "measure": _OUTCOMES[each.outcome], **jsonable(each.fit)}
             for each in fits
         ),
         "Energy and latency against MACs on every rig, in INT8",
-        [
-            ("Rig", "rig", "rig"),
-            ("Outcome", "measure", "text"),
-            MODELS,
-            ("Families", "n_families", "count"),
-            ("Miss", "held_out_error", "percent"),
-            ("Slope", "slope", "number"),
-        ],
+        "rig measure n_models n_families held_out_error slope",
     )
     slopes = Table(
         "microcontrollers",
         rigs,
         "Each MLPerf Tiny rig",
-        [
-            ("Rig", "rig", "text"),
-            ("Measured by", "measured_by", "text"),
-            ("Runtime", "runtime", "text"),
-            ("Accelerator", "accelerator", "flag"),
-            ("Slope", "slope", "number"),
-            ("Miss", "macs_error", "percent"),
-            ("DS-CNN over ResNet-8", "depthwise_ratio", "times"),
-        ],
+        "rig measured_by runtime accelerator slope macs_error depthwise_ratio",
         "The miss is the median error of a model's energy per MAC as predicted from the others. "
         f"The boundary is {tiny.boundary}. Each submitter chose its runtime, which is given where "
         "our table records it.",
@@ -273,10 +223,7 @@ def _platform_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block
         "microcontrollers-per-mac",
         rigs,
         "Energy per MAC on each MLPerf Tiny rig",
-        [
-            ("Rig", "rig", "text"),
-            *((model, f"{model}_energy_per_mac_j", "joules") for model in tiny.macs),
-        ],
+        ["rig", *((model, f"{model}_energy_per_mac_j", "joules") for model in tiny.macs)],
         "MACs are those that ran. From round v1.1, ST's compiler left out a third of MobileNet's.",
         file="microcontrollers",
         credit=credit,
@@ -295,7 +242,6 @@ def _platform_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block
                 f"With no accelerator, their median miss is {percent(tiny.median_macs_error)} and "
                 f"their median slope {number(tiny.median_slope)}. So few models allow only a "
                 "simpler fit with no interval, which cannot be set against those above.",
-                Figure(["slopes", "tiny"], "MLPerf Tiny's rigs"),
                 slopes,
                 by_model,
             ],
@@ -309,54 +255,11 @@ def _rig_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block]:
             "rigs",
             published.rigs,
             "The rigs",
-            [
-                ("Rig", "rig", "rig"),
-                ("Runtime version", "runtime_version", "text"),
-                ("Round", "round", "text"),
-                ("Processor", "processor", "text"),
-                ("Clock", "clock", "text"),
-                ("Meter", "meter", "text"),
-                ("Results", "results", "count"),
-                ("Repeat differs by", "repeat_difference", "percent"),
-            ],
+            "rig runtime runtime_version round processor clock meter results repeat_difference",
             "The last column is the median difference between a model's run and the one just "
             "before it, in which the meter finds its range.",
         )
     ]
-
-
-def _method_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block]:
-    chips = published.rigs[published.rigs["microcontroller"]]
-    runtimes = "; ".join(f"the {rig.name} ran {rig.runtime}" for rig in chips.itertuples())
-    items = [
-        (
-            "Linux boards",
-            "For each board, runtime and submitter, this report takes the newest round of MLPerf "
-            "Inference that has over 80 results. The models' graphs were rebuilt from their "
-            "published architectures and counted by opjoule, so they are not the very files that "
-            "were measured. Each energy is that of a single run. Ruy and XNNPACK are the libraries "
-            "of kernels that TFLite ran with.",
-        ),
-        (
-            "Microcontrollers",
-            f"{capital(runtimes)}. The two ESP32s ran the same original files, and EdgeMark's own "
-            "graphs were rebuilt. A rig's models are compared whatever their task. The STM32L4R5 "
-            "has no energy, so its answers are about latency. An MLPerf Tiny submission that only "
-            "repeats an earlier round's figures counts once.",
-        ),
-    ]
-    return [Bullets(items, "The measurements")]
-
-
-def _limit_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block]:
-    items = [
-        "A Linux board's energy was derived as mean power × mean latency, or is the submitter's "
-        "own score.",
-        "A board's name does not fix its energy: question 2's statistics show how far rigs with "
-        "the same kind of board differ. `opjoule predict --scale-by` adjusts a prediction by one "
-        "measurement of your own.",
-    ]
-    return [Bullets(items)]
 
 
 def _draw_kinds(canvas: Canvas, fits: list[RigFit], names: dict[str, str]) -> None:
@@ -366,17 +269,12 @@ def _draw_kinds(canvas: Canvas, fits: list[RigFit], names: dict[str, str]) -> No
             own = [each for each in fits if (each.outcome, each.microcontroller) == row]
             errors = np.array([each.fit.held_out_error for each in own], float)
             labels = [f"{names[each.rig]}: {percent(each.fit.held_out_error or 0)}" for each in own]
-            canvas.dots(
-                axes,
-                100 * errors,
-                [place] * len(own),
-                labels,
-                color=_KINDS[row[1]][1],
-                markersize=4,
-                alpha=0.7,
-            )
-        label_rows(axes, [f"{_KINDS[kind][0]},\n{_OUTCOMES[outcome]}" for outcome, kind in rows])
-        log_axis(axes, "x", "Left-out error (%)", ticks=5)
+            dots = canvas.dots(axes, 100 * errors, [place] * len(own), labels)
+            dots.set(color=_KINDS[row[1]][1], markersize=4, alpha=0.7)
+        draw.label_rows(
+            axes, [f"{_KINDS[kind][0]},\n{_OUTCOMES[outcome]}" for outcome, kind in rows]
+        )
+        draw.log_axis(axes, "x", "Left-out error (%)", ticks=5)
 
 
 def _draw_slopes(canvas: Canvas, fits: list[RigFit], names: dict[str, str]) -> None:
@@ -385,55 +283,11 @@ def _draw_slopes(canvas: Canvas, fits: list[RigFit], names: dict[str, str]) -> N
         for row, each in enumerate(fits):
             slope, colour = each.fit.slope or np.nan, _KINDS[each.microcontroller][1]
             if each.fit.slope_ci:
-                axes.plot(each.fit.slope_ci, [row, row], color=INK, linewidth=0.7)
+                axes.plot(each.fit.slope_ci, [row, row], color=draw.INK, linewidth=0.7)
             label = f"{names[each.rig]}: {number(slope)}"
             canvas.dots(axes, [slope], [row], [label], color=colour, markersize=4)
-        label_rows(axes, [plain(names[each.rig], 42) for each in fits])
-        _slope_axis(axes)
-
-
-def _draw_tiny_slopes(canvas: Canvas, rigs: pd.DataFrame, credit: str) -> None:
-    rigs = rigs.sort_values("slope", ignore_index=True)
-    title = "Slope of gross energy on MACs: MLPerf Tiny"
-    with canvas.panel("slopes", title, "tiny", 0.5 + 0.125 * len(rigs), credit=credit) as axes:
-        entries = []
-        for accelerator, own in rigs.groupby("accelerator"):
-            label, marker, colour = _TINY_KINDS[accelerator]
-            names = [f"{r.rig} ({r.measured_by}): {number(r.slope)}" for r in own.itertuples()]
-            entries.append(canvas.dots(axes, own["slope"], own.index, names, marker=marker))
-            entries[-1].set(color=colour, markersize=4, label=label)
-        label_rows(axes, [plain(rig, 40) for rig in rigs["rig"]])
-        _slope_axis(axes)
-        legend(axes, entries)
-
-
-def _slope_axis(axes: Axes) -> None:
-    """Mark the slopes of no dependence on MACs and of a proportional one."""
-    for slope in (0, 1):
-        axes.axvline(slope, color=GREY, linewidth=0.6)
-    axes.set(xlabel="Slope (in logs)")
-    axes.locator_params(axis="x", nbins=3)
-
-
-def _draw_energy_per_mac(
-    canvas: Canvas, rigs: pd.DataFrame, macs: dict[str, int], credit: str
-) -> None:
-    title = "Gross energy per MAC on microcontrollers; a line joins one rig's models"
-    with canvas.panel("tiny", title, "per-mac", 3.0, credit=credit) as axes:
-        entries = {}
-        for rig in rigs.itertuples():
-            label, marker, colour = _TINY_KINDS[rig.accelerator]
-            own = rig.energy_per_mac_j
-            places = [list(macs).index(model) for model in own], 1e12 * np.array([*own.values()])
-            names = [
-                f"{rig.rig} ({rig.measured_by}), {model}: {quantity(value, 'energy_j')} per MAC"
-                for model, value in own.items()
-            ]
-            axes.plot(*places, color=colour, linewidth=0.4, alpha=0.6)
-            entries[label] = canvas.dots(axes, *places, names, marker=marker)
-            entries[label].set(color=colour, markersize=3, label=label)
-        labels = [model.replace("-v", "\nv", 1) for model in macs]
-        axes.set_xticks(range(len(macs)), labels, fontsize=7)
-        axes.set(xlabel="Model (fewest MACs first)", xlim=(-0.4, len(macs) - 0.6))
-        log_axis(axes, "y", "Energy per MAC (pJ)")
-        legend(axes, list(entries.values()))
+        draw.label_rows(axes, [draw.plain(names[each.rig], 42) for each in fits])
+        for slope in (0, 1):
+            axes.axvline(slope, color=draw.GREY, linewidth=0.6)
+        axes.set_xlabel("Slope (in logs)")
+        axes.locator_params(axis="x", nbins=3)

@@ -1,25 +1,18 @@
 """What a section of the report is made of. Each file in sections/ declares one as `SECTION`."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from opjoule.analysis.findings import Findings
-from opjoule.analysis.strata import Fits, Stratum
-from opjoule.report.canvas import Canvas
-from opjoule.report.words import Located, setup_of, slug
+from opjoule.report.draw import Canvas
+from opjoule.report.rows import Metrics
+from opjoule.report.rows import frame as frame  # MOVED
+from opjoule.report.rows import jsonable as jsonable  # MOVED
 
-Row = Mapping[str, Any]
-Metrics = Mapping[str, float | None]
-Field = tuple[str, str, str]  # a heading, its key in the CSV file, and a form in tables.py
-WHERE = [("Rig", "rig", "setup"), ("Outcome", "outcome", "outcome")]
-FITTED = [*WHERE, ("Fit", "fit", "text")]
-MODELS, NOTE = ("Models", "n_models", "count"), ("Note", "reason", "text")
-_DIGITS = 7  # beyond these, the last bits of a fit differ from one processor to the next
+Column = tuple[str, str, str]  # a heading, its key in the CSV file, and a form in tables.py
 
 
 @dataclass(frozen=True)
@@ -39,15 +32,17 @@ class Answer:
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` go to tables/NAME.csv, and the `fields` among them to the page and to LaTeX.
+    """`rows` go to tables/NAME.csv, and some `columns` of them to the page and to LaTeX.
 
-    The first field that varies names the row. A table with no rows is left out.
+    `columns` are keys with spaces between. columns.csv gives the heading and form of any that is
+    not plain text under its own name, and a `Column` gives them in place. The first that varies
+    names the row. A table with no rows is left out.
     """
 
     name: str
     rows: pd.DataFrame
     title: str = ""
-    fields: Sequence[Field] = ()  # with none, there is only the CSV file
+    columns: str | Sequence[str | Column] = ()  # with none, there is only the CSV file
     note: str = ""
     shown: pd.DataFrame | None = None  # the rows for the page, where those are not all
     file: str = ""  # the name of another table, whose CSV file holds these rows too
@@ -133,82 +128,3 @@ class Section:
     opening: Callable[[Findings], Sequence[str]] = lambda findings: ()
     json: Callable[[Findings], Mapping[str, Any]] = lambda findings: {}
     metrics: Callable[[Findings], Metrics] = lambda findings: {}
-
-
-def frame(rows: Iterable[Row]) -> pd.DataFrame:
-    """A table's rows, in which an interval `x_ci` becomes the columns `x_low` and `x_high`."""
-
-    def flat(row: Row) -> Iterator[tuple[str, Any]]:
-        for key, value in row.items():
-            if key.endswith("_ci"):
-                ends = f"{key[:-2]}low", f"{key[:-2]}high"
-                yield from zip(ends, value or (None, None), strict=True)
-            else:
-                yield key, value
-
-    return pd.DataFrame([dict(flat(row)) for row in rows])
-
-
-def where(finding: Located) -> dict[str, str]:
-    return {"rig": finding.rig, "precision": finding.precision, "outcome": finding.outcome}
-
-
-def fit_rows(strata: Iterable[Stratum], rows: Callable[[Fits], Iterable[Row]]) -> pd.DataFrame:
-    """A table of the `rows` of each stratum's primary fit and of its plain one."""
-    return frame(
-        {**where(stratum), "fit": name, **row}
-        for stratum in strata
-        for name, fits in {"primary": stratum.primary, "plain": stratum.plain}.items()
-        if fits
-        for row in rows(fits)
-    )
-
-
-def details(findings: Findings, word: Callable[[Stratum], str]) -> dict[str, str]:
-    """A sentence for each featured rig and precision, about the outcome that leads there."""
-    return {
-        setup_of(each, findings.evidence): sentence
-        for each in findings.leading
-        if findings.features(each.rig) and (sentence := word(each))
-    }
-
-
-def metric_names(findings: Findings) -> dict[str, str]:
-    """Each rig and precision under a name of its own that MLflow accepts."""
-    taken: set[str] = set()
-    names = sorted({name for each in findings.strata for name in (each.rig, each.precision)})
-    return {name: slug(name, taken) for name in names}
-
-
-def stratum_metrics(own: Callable[[Stratum], Metrics]) -> Callable[[Findings], Metrics]:
-    """A section's metrics from those of each leading stratum, as RIG.PRECISION.OUTCOME.NAME."""
-
-    def metrics(findings: Findings) -> Metrics:
-        safe = metric_names(findings)
-        return {
-            f"{safe[each.rig]}.{safe[each.precision]}.{each.outcome}.{name}": value
-            for each in findings.leading
-            for name, value in own(each).items()
-        }
-
-    return metrics
-
-
-def jsonable(value: Any) -> Any:
-    """Plain JSON values. A dataclass's bulky fields, those kept from its repr, are left out."""
-    if is_dataclass(value):
-        return {f.name: jsonable(getattr(value, f.name)) for f in fields(value) if f.repr}
-    match value:
-        case dict():
-            return {key: jsonable(each) for key, each in value.items()}
-        case list() | tuple():
-            return [jsonable(each) for each in value]
-        case float():
-            return rounded(value) if math.isfinite(value) else None
-        case np.generic():
-            return value.item()
-    return value
-
-
-def rounded(value: float) -> float:
-    return float(f"{value:.{_DIGITS}g}")

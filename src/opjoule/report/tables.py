@@ -1,7 +1,8 @@
 """A section's table as the page, LaTeX and its CSV file show it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,11 +11,16 @@ from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.suspect_readings import setup_name
 from opjoule.common.tables import table_text
-from opjoule.report import words
+from opjoule.report import section, words
 from opjoule.report.markup import MISSING, Cell, Column, Grid, grid
-from opjoule.report.section import Field, Row, Table, rounded
+from opjoule.report.rows import Row, rounded
+from opjoule.report.section import Table
 
 MAX_ROWS = 100  # of a table in the page, unless it chooses its rows; its CSV file has them all
+_HEADINGS = {
+    key: (heading, form)
+    for key, heading, form in pd.read_csv(Path(__file__).with_name("columns.csv")).to_numpy()
+}
 _NUMBERS: dict[str, Callable[[Any], str]] = {
     "count": lambda value: f"{value:,.0f}",
     "number": words.number,
@@ -74,19 +80,34 @@ class Sheet:
 def lay_out(table: Table, findings: Findings) -> Sheet | None:
     """The table's cells, or None if it has nothing to show."""
     shown = table.rows if table.shown is None else table.shown
-    if shown.empty or not table.fields:
+    if shown.empty or not table.columns:
         return None
     leading, others = _split(findings, shown.to_dict("records"))
     if not leading:
         leading, others = others, []
     most = MAX_ROWS if table.shown is None else None
     leading, others = leading[:most], others[:most]
+    columns = list(_columns(table))
     return Sheet(
-        _grid(findings, leading, table.fields),
-        _grid(findings, others, table.fields) if others else None,
+        _grid(findings, leading, columns),
+        _grid(findings, others, columns) if others else None,
         len(table.rows) - len(leading) - len(others),
         table.credit or findings.evidence.credit,
     )
+
+
+def _columns(table: Table) -> Iterator[section.Column]:
+    """Each column's heading and form: its table's own in columns.csv, or else its key's."""
+    for each in [table.columns] if isinstance(table.columns, str) else table.columns:
+        if not isinstance(each, str):
+            yield each
+            continue
+        for key in each.split():
+            unlisted = words.capital(key.replace("_", " ")), "text"
+            heading, form = _HEADINGS.get(f"{table.file or table.name}.{key}") or _HEADINGS.get(
+                key, unlisted
+            )
+            yield heading, key, form
 
 
 def _split(findings: Findings, rows: list[Row]) -> tuple[list[Row], list[Row]]:
@@ -104,11 +125,11 @@ def _split(findings: Findings, rows: list[Row]) -> tuple[list[Row], list[Row]]:
     return parts
 
 
-def _grid(findings: Findings, rows: list[Row], fields: Sequence[Field]) -> Grid:
+def _grid(findings: Findings, rows: list[Row], columns: list[section.Column]) -> Grid:
     return grid(
         [
             Column(heading, [_cell(findings, row, key, form) for row in rows], _is_number(form))
-            for heading, key, form in fields
+            for heading, key, form in columns
             if key in rows[0]
         ]
     )

@@ -11,6 +11,7 @@ from opjoule.analysis.findings import LATENCY, Findings, Misses
 from opjoule.analysis.questions.q3_predictors import ADDITIVE, PER_OPERATOR, WITH_ACTIVATIONS
 from opjoule.analysis.settings import PAPERS_PAIRS
 from opjoule.analysis.statistics import Interval
+from opjoule.analysis.strata import Stratum
 from opjoule.analysis.suspect_readings import setup_name
 from opjoule.common.text import joined
 from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, si_prefix, si_text
@@ -187,6 +188,15 @@ def pair_sides(evidence: Evidence) -> tuple[str, str]:
     papers = evidence.settings.pairs == PAPERS_PAIRS
     papers &= all(each.setting != "pairs" for each in evidence.departures)
     return ("standard", "depthwise") if papers else ("first", "second")
+
+
+def details(findings: Findings, word: Callable[[Stratum, Evidence], str]) -> dict[str, str]:
+    """A sentence for each featured rig and precision, about the outcome that leads there."""
+    return {
+        setup_of(each, findings.evidence): word(each, findings.evidence)
+        for each in findings.leading
+        if findings.features(each.rig)
+    }
 
 
 def grade(misses: Misses, margin: float) -> str:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from opjoule.analysis.pairs import mac_difference
-from opjoule.analysis.settings import AnalysisSettings
 from opjoule.analysis.statistics import t_multiplier
 from opjoule.common.arrays import Floats
 
@@ -24,29 +22,19 @@ class Trust:
     worst_loss: float | None = None
     worst_chosen: str | None = None
     worst_better: str | None = None
-    # Pairs from different families with nearly equal MACs: the dearer per MAC over the cheaper.
-    near_pairs: int = 0
-    near_median_ratio: float | None = None
-    near_largest_ratio: float | None = None
     reason: str = ""  # why the models were not compared
 
 
-def cost_of_trust(rows: pd.DataFrame, settings: AnalysisSettings) -> Trust:
-    result, losses, near = Trust(), [np.empty(0)], [np.empty(0)]
+def cost_of_trust(rows: pd.DataFrame, confidence: float) -> Trust:
+    result, losses = Trust(), [np.empty(0)]
     for _, task in rows.sort_values("macs", kind="stable").groupby("task"):
         macs, value, trials = (task[key].to_numpy(float) for key in ("macs", "log_value", "trials"))
         variance = task["log_sd"].to_numpy() ** 2 / trials
-        family, model = pd.factorize(task["family"])[0], task["model"].tolist()
-        per_mac = value - np.log(macs)
+        model = task["model"].tolist()
         for small in range(len(task) - 1):
-            later = np.arange(small + 1, len(task))
-            gap = mac_difference(macs[later], macs[small])
-            close = later[(gap < settings.pair_mac_difference) & (family[later] != family[small])]
-            near.append(np.exp(np.abs(per_mac[close] - per_mac[small])))
-
-            larger = later[gap > 0]
+            larger = np.flatnonzero(macs > macs[small])
             cheaper = larger[value[larger] < value[small] - 1e-12]
-            noise = _noise(variance, trials, small, cheaper, settings.confidence)
+            noise = _noise(variance, trials, small, cheaper, confidence)
             beyond = value[small] - value[cheaper] > np.nan_to_num(noise)
             loss = np.expm1(value[small] - value[cheaper[beyond]])
             result.pairs += len(larger)
@@ -56,14 +44,12 @@ def cost_of_trust(rows: pd.DataFrame, settings: AnalysisSettings) -> Trust:
             if loss.max(initial=0) > (result.worst_loss or 0):
                 result.worst_loss, result.worst_chosen = float(loss.max()), model[small]
                 result.worst_better = model[cheaper[beyond][loss.argmax()]]
-    loss, ratios = np.concatenate(losses), np.concatenate(near)
-    result.wrong, result.near_pairs = len(loss), len(ratios)
+    loss = np.concatenate(losses)
+    result.wrong = len(loss)
     if result.pairs:
         result.wrong_share = result.wrong / result.pairs
     if result.wrong:
         result.median_loss = float(np.median(loss))
-    if result.near_pairs:
-        result.near_median_ratio, result.near_largest_ratio = np.median(ratios), ratios.max()
     return result
 
 

@@ -5,19 +5,10 @@ import numpy as np
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.questions.accuracy import AccuracyChoice
-from opjoule.report.canvas import GREY, INK, MAX_PANELS, Canvas, legend, log_axis, model_names
-from opjoule.report.section import (
-    WHERE,
-    Answer,
-    Block,
-    Figure,
-    Section,
-    Statistics,
-    Table,
-    frame,
-    jsonable,
-    where,
-)
+from opjoule.report import draw
+from opjoule.report.draw import Canvas
+from opjoule.report.rows import frame, jsonable, where
+from opjoule.report.section import Answer, Block, Figure, Section, Statistics, Table
 from opjoule.report.words import (
     capital,
     count,
@@ -77,7 +68,7 @@ def _describe(choice: AccuracyChoice, evidence: Evidence) -> str:
 
 def _body(findings: Findings, canvas: Canvas) -> list[Block]:
     featured = [each for each in findings.accuracy if findings.features(each.rig)]
-    for choice in featured[:MAX_PANELS]:
+    for choice in featured[: draw.MAX_PANELS]:
         _draw(canvas, choice, findings.evidence, _several_tasks(findings))
     caption = (
         "For each accuracy, the solid line gives the cost of the cheapest model that reaches it, "
@@ -92,17 +83,8 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
         "accuracy",
         frame(jsonable(findings.accuracy)),
         "What the fewest MACs waste at a given accuracy",
-        [
-            *WHERE,
-            ("Task", "task", "task"),
-            ("Targets", "targets", "count"),
-            ("Wasteful", "wasteful_targets", "count"),
-            ("Median waste", "median_waste", "percent"),
-            ("Worst waste", "worst_waste", "percent"),
-            ("At target", "worst_target", "score"),
-            ("Chosen by MACs", "worst_chosen", "text"),
-            ("In place of", "worst_cheapest", "text"),
-        ],
+        "rig outcome task targets wasteful_targets median_waste worst_waste worst_target "
+        "worst_chosen worst_cheapest",
         "Every accuracy that a model reaches is tried as the target. The median is over the "
         "wasteful targets.",
     )
@@ -126,17 +108,21 @@ def _draw(canvas: Canvas, choice: AccuracyChoice, evidence: Evidence, name_task:
     title += f": {task_name(choice.task)}" if name_task else ""
     key = f"{choice.rig}-{choice.precision}-{choice.task if name_task else ''}"
     with canvas.panel("accuracy", title, key, 2.8, credit=credit_of(choice.rig, evidence)) as axes:
-        names = model_names(rows, choice.outcome) + rows["accuracy"].map(", score {:.4g}".format)
+        names = draw.model_names(rows, choice.outcome) + rows["accuracy"].map(
+            ", score {:.4g}".format
+        )
         entries = canvas.points(axes, rows["family"], costs, rows["accuracy"], names=names)
         ends = rows.reindex(columns=["accuracy_low", "accuracy_high"]).dropna()
-        axes.vlines(costs[ends.index], *ends.to_numpy().T, color=GREY, linewidth=0.6, zorder=1)
+        axes.vlines(costs[ends.index], *ends.to_numpy().T, color=draw.GREY, linewidth=0.6, zorder=1)
         lines = {"cheapest": ("cheapest choice", "-"), "chosen": ("fewest MACs", ":")}
         for column, (label, style) in reversed(lines.items()):
             path = costs[steps[column]], steps["target"]
-            entries[:0] = axes.step(*path, style, where="pre", color=INK, zorder=1, label=label)
-        log_axis(axes, "x", f"{capital(outcome)} ({unit})")
+            entries[:0] = axes.step(
+                *path, style, where="pre", color=draw.INK, zorder=1, label=label
+            )
+        draw.log_axis(axes, "x", f"{capital(outcome)} ({unit})")
         axes.set_ylabel(f"{metric} ({'share' if rows['accuracy'].max() <= 1 else '%'})")
-        legend(axes, entries)
+        draw.legend(axes, entries)
 
 
 SECTION = Section(

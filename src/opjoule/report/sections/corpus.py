@@ -7,39 +7,20 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from opjoule.analysis.findings import Findings
-from opjoule.report.canvas import (
-    GREY,
-    INK,
-    MAX_ROWS,
-    PALE,
-    RING,
-    Canvas,
-    label_rows,
-    legend,
-    log_axis,
-    pair_label,
-    plain,
-)
-from opjoule.report.section import (
-    Block,
-    Figure,
-    Fold,
-    Section,
-    SideBySide,
-    Table,
-    frame,
-    jsonable,
-)
+from opjoule.report import draw
+from opjoule.report.draw import Canvas
+from opjoule.report.rows import frame, jsonable
+from opjoule.report.section import Block, Figure, Fold, Section, SideBySide, Table
 from opjoule.report.words import capital, count, pair_sides, share, task_name
 
-_STANDINGS = {"primary": INK, "prespecified": "#b0b0b0", "exploratory": "white"}
+_STANDINGS = {"primary": draw.INK, "prespecified": "#b0b0b0", "exploratory": "white"}
 
 
 def _body(findings: Findings, canvas: Canvas) -> list[Block]:
     corpus, settings = findings.corpus, findings.evidence.settings
     assert corpus  # as the section applies
     first, second = pair_sides(findings.evidence)
-    pairs = corpus.pairs.nsmallest(MAX_ROWS, "mac_difference").sort_index(ignore_index=True)
+    pairs = corpus.pairs.nsmallest(draw.MAX_ROWS, "mac_difference").sort_index(ignore_index=True)
     if len(corpus.int8):
         _draw_composition(canvas, corpus.int8)
         if len(pairs):
@@ -76,12 +57,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
         "paper",
         frame(jsonable(corpus.paper)),
         "The paper's numbers beside ours",
-        [
-            ("Figure", "figure", "text"),
-            ("Paper", "paper", "text"),
-            ("Ours", "ours", "text"),
-            ("Note", "note", "text"),
-        ],
+        "figure paper ours note",
         "Ours are computed from the converted files, and are blank where these inputs do not give "
         "one. The four matched families were recovered from the paper's numbers, and the other "
         "groups are our own designs.",
@@ -93,9 +69,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
         [
             (capital(first), "standard", "text"),
             (capital(second), "depthwise", "text"),
-            ("MAC difference", "mac_difference", "percent"),
-            ("Activation bytes, increase", "activation_bytes_increase", "percent"),
-            ("Proxy, increase", "byte_access_proxy_increase", "percent"),
+            "mac_difference activation_bytes_increase byte_access_proxy_increase",
         ],
         f"Combinations within {share(settings.screen_mac_difference)} in MACs. Models recur across "
         "rows, so this describes and does not test.",
@@ -144,26 +118,13 @@ def _quality(quality: pd.DataFrame | None) -> list[Table]:
         "n_subjects",
     ]
     by_model = rows[rows["stage"] == "int8"].reindex(columns=kept)
-    what = [
-        ("Task", "task", "task"),
-        ("Metric", "metric", "word"),
-        ("Stage", "stage", "text"),
-        ("Data", "data", "text"),
-    ]
+
     return [
         Table(
             "quality",
             by_task,
             "Task quality",
-            [
-                *what,
-                ("Models", "models", "count"),
-                ("Lowest", "lowest", "precise"),
-                ("Median", "median", "precise"),
-                ("Highest", "highest", "precise"),
-                ("Floor", "floor", "precise"),
-                ("Waived", "waived", "count"),
-            ],
+            "task metric stage data models lowest median highest floor waived",
             "On each task's test split. A score on stand-in data shows only that training and "
             "conversion work.",
         ),
@@ -171,13 +132,7 @@ def _quality(quality: pd.DataFrame | None) -> list[Table]:
             "quality_by_model",
             by_model.rename(columns={"low": "value_low", "high": "value_high"}),
             "Each INT8 model's quality",
-            [
-                ("Model", "model", "text"),
-                *what,
-                ("Score", "value", "precise"),
-                ("Examples", "n_examples", "count"),
-                ("Subjects", "n_subjects", "count"),
-            ],
+            "model task metric stage data value n_examples n_subjects",
             "The range is a 95% interval. Where a task names its subjects, such as speakers, it "
             "allows for one subject's examples being alike.",
         ),
@@ -187,43 +142,44 @@ def _quality(quality: pd.DataFrame | None) -> list[Table]:
 def _draw_composition(canvas: Canvas, int8: pd.DataFrame) -> None:
     groups = int8.groupby(["task", "family"]).size().reset_index(name="models")
     title = f"The corpus: {count(len(int8), 'model')} in {count(len(groups), 'group')}"
-    if len(groups) > MAX_ROWS:
-        title += f", of which the {MAX_ROWS} largest"
-    groups = groups.nlargest(MAX_ROWS, "models").sort_values("task", kind="stable")
+    if len(groups) > draw.MAX_ROWS:
+        title += f", of which the {draw.MAX_ROWS} largest"
+    groups = groups.nlargest(draw.MAX_ROWS, "models").sort_values("task", kind="stable")
     with canvas.panel("paper-1-corpus", title, height_in=0.7 + 0.21 * len(groups)) as axes:
         colours = [canvas.colour(family) for family in groups["family"]]
         bars = axes.barh(range(len(groups)), groups["models"], 0.7, color=colours)
-        tasks = [plain(task_name(task), 18) for task in groups["task"]]
-        axes.bar_label(bars, tasks, padding=3, fontsize=7, color=GREY)
-        label_rows(axes, [plain(family, 24) for family in groups["family"]])
+        tasks = [draw.plain(task_name(task), 18) for task in groups["task"]]
+        axes.bar_label(bars, tasks, padding=3, fontsize=7, color=draw.GREY)
+        draw.label_rows(axes, [draw.plain(family, 24) for family in groups["family"]])
         axes.set(xlabel="Models (count)", xlim=(0, 1.5 * groups["models"].max()))
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
 def _labels(pairs: pd.DataFrame) -> list[str]:
-    return list(map(pair_label, pairs["standard"], pairs["depthwise"]))
+    return list(map(draw.pair_label, pairs["standard"], pairs["depthwise"]))
 
 
 def _draw_mac_differences(canvas: Canvas, pairs: pd.DataFrame) -> None:
     title = "MAC difference of the matched pairs"
     with canvas.panel("paper-2-pairs", title, height_in=0.6 + 0.31 * len(pairs)) as axes:
         differences, colours = 100 * pairs["mac_difference"], pairs["standing"].map(_STANDINGS)
-        bars = axes.barh(pairs.index, differences, 0.6, color=colours, ec=GREY, linewidth=0.5)
+        bars = axes.barh(pairs.index, differences, 0.6, color=colours, ec=draw.GREY, linewidth=0.5)
         axes.bar_label(bars, fmt="{:.3f}%", padding=3, fontsize=7)
-        label_rows(axes, _labels(pairs))
+        draw.label_rows(axes, _labels(pairs))
         axes.set(
             xlabel="MAC difference (% of the pair's mean)", xlim=(0, 1.3 * max(1, *differences))
         )
         shown = [name for name in _STANDINGS if name in set(pairs["standing"])]
-        legend(
-            axes, [Patch(facecolor=_STANDINGS[name], label=name, edgecolor=GREY) for name in shown]
+        draw.legend(
+            axes,
+            [Patch(facecolor=_STANDINGS[name], label=name, edgecolor=draw.GREY) for name in shown],
         )
 
 
 def _draw_pair_differences(canvas: Canvas, pairs: pd.DataFrame, axis_label: str) -> None:
     series = {
-        "macs": ("MACs", INK),
-        "byte_access_proxy": ("byte-access proxy", GREY),
+        "macs": ("MACs", draw.INK),
+        "byte_access_proxy": ("byte-access proxy", draw.GREY),
         "activation_bytes": ("activation bytes", "#c4c4c4"),
     }
     title = "Arithmetic and data within each pair"
@@ -237,10 +193,10 @@ def _draw_pair_differences(canvas: Canvas, pairs: pd.DataFrame, axis_label: str)
                 text = f"{value:+.1f}%".replace("-", "−")
                 axes.annotate(text, place, (2, -2.3), textcoords="offset points", fontsize=6.5)
             entries.append(bars)
-        label_rows(axes, _labels(pairs))
+        draw.label_rows(axes, _labels(pairs))
         axes.set_xlim(right=1.25 * axes.get_xlim()[1])
         axes.set_xlabel(axis_label)
-        legend(axes, entries)
+        draw.legend(axes, entries)
 
 
 def _draw_shapes(canvas: Canvas, int8: pd.DataFrame, closest: pd.DataFrame) -> None:
@@ -257,28 +213,28 @@ def _draw_shapes(canvas: Canvas, int8: pd.DataFrame, closest: pd.DataFrame) -> N
             norm=LogNorm(),
             linewidths=0,
         )
-        rim = {"color": PALE, "fillstyle": "none", "markersize": 5, "markeredgewidth": 0.4}
+        rim = {"color": draw.PALE, "fillstyle": "none", "markersize": 5, "markeredgewidth": 0.4}
         canvas.dots(axes, kilobytes.iloc[:, 0], kilobytes.iloc[:, 1], kilobytes.index, **rim)
         lines = [
             axes.plot(
                 *kilobytes.loc[[pair.standard, pair.depthwise]].to_numpy().T,
-                color=INK,
+                color=draw.INK,
                 dashes=(4, 2) if n % 2 == 0 else (1, 1.5),
-                label=plain(f"{pair.standard} to {pair.depthwise}", 50),
+                label=draw.plain(f"{pair.standard} to {pair.depthwise}", 50),
             )[0]
             for n, pair in enumerate(closest.itertuples())
         ]
         ends = kilobytes.loc[[*closest["standard"], *closest["depthwise"]]]
-        canvas.dots(axes, ends.iloc[:, 0], ends.iloc[:, 1], ends.index, **RING)
-        log_axis(axes, "x", "Activation bytes (kB)")
-        log_axis(axes, "y", "Byte-access proxy (kB)")
+        canvas.dots(axes, ends.iloc[:, 0], ends.iloc[:, 1], ends.index, **draw.RING)
+        draw.log_axis(axes, "x", "Activation bytes (kB)")
+        draw.log_axis(axes, "y", "Byte-access proxy (kB)")
         bar = axes.figure.colorbar(dots, ax=axes, label="Arithmetic intensity (MACs per byte)")
         assert bar.solids is not None
         bar.solids.set(rasterized=False, edgecolor="face")  # keeps the file wholly vector
         bar.ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         bar.ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         bar.ax.yaxis.set_minor_locator(NullLocator())
-        legend(axes, lines)
+        draw.legend(axes, lines)
 
 
 SECTION = Section(

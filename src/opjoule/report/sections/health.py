@@ -11,32 +11,10 @@ from opjoule.analysis.evidence import UNIT, Evidence
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.health import Health, Replicate
 from opjoule.analysis.suspect_readings import setup_name
-from opjoule.report.canvas import (
-    GREY,
-    INK,
-    MAX_PANELS,
-    MAX_POINTS,
-    PALE,
-    VERMILION,
-    Canvas,
-    label_rows,
-    legend,
-    log_axis,
-    plain,
-    thinned,
-)
-from opjoule.report.section import (
-    MODELS,
-    WHERE,
-    Block,
-    Bullets,
-    Figure,
-    Section,
-    Table,
-    frame,
-    jsonable,
-    where,
-)
+from opjoule.report import draw
+from opjoule.report.draw import Canvas
+from opjoule.report.rows import frame, jsonable, where
+from opjoule.report.section import Block, Bullets, Figure, Section, Table
 from opjoule.report.words import (
     capital,
     count,
@@ -97,14 +75,14 @@ def calibration_note(evidence: Evidence) -> list[str]:
 
 def _body(findings: Findings, canvas: Canvas) -> list[Block]:
     evidence = findings.evidence
-    for health in findings.health[:MAX_PANELS]:
+    for health in findings.health[: draw.MAX_PANELS]:
         if health.register["log_deviation"].notna().any():
             _draw_order(canvas, health, outcome_name(health.outcome, evidence))
         if health.register["temperature_c"].notna().any():
             _draw_temperature(canvas, health)
         _draw_validity(canvas, health)
         _draw_trace(canvas, health)
-    for replicate in _replicates(findings)[:MAX_PANELS]:
+    for replicate in _replicates(findings)[: draw.MAX_PANELS]:
         _draw_replicate(canvas, replicate, outcome_name(replicate.outcome, evidence))
     notes = [note for note in findings.notes if note not in findings.warnings]
     whole = not (evidence.left_out or len(findings.undeployed) or evidence.credit)
@@ -120,13 +98,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
                 for each in findings.strata
             ),
             "What was analysed",
-            [
-                *WHERE,
-                MODELS,
-                ("Families", "n_families", "count"),
-                ("Trials", "n_trials", "count"),
-                ("Technical variation", "technical_sd", "percent"),
-            ],
+            "rig outcome n_models n_families n_trials technical_sd",
             "Technical variation is the standard deviation of the logs of one model's trials, for "
             "the median model.",
         ),
@@ -143,17 +115,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
                 for each in findings.replicates
             ),
             "How well the results repeat",
-            [
-                ("Replicate", "name", "text"),
-                ("Rig", "rig", "rig"),
-                ("Outcome", "outcome", "outcome"),
-                ("Kind", "kind", "word"),
-                ("Files", "n_models", "count"),
-                ("Shift", "shift", "times"),
-                ("Median disagreement", "median_disagreement", "percent"),
-                ("90th percentile", "p90_disagreement", "percent"),
-                ("Spearman", "spearman", "precise"),
-            ],
+            "name rig outcome kind n_models shift median_disagreement p90_disagreement spearman",
             "A replicate is another campaign, a top-up's bridge of files that were measured again, "
             "or the same graphs with other trained weights.",
         ),
@@ -171,16 +133,8 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
                 jsonable(each) | {"invalid": sum(each.invalid.values())} for each in findings.health
             ),
             "Trials by rig",
-            [
-                ("Rig", "rig", "rig"),
-                ("Trials", "trials", "count"),
-                ("Invalid", "invalid", "count"),
-                ("Detection limit", "detection_limit_w", "watts"),
-                ("At or below it", "below_detection", "count"),
-                ("Not deployed", "undeployed", "count"),
-                ("Drift with order", "order_spearman", "number"),
-                ("Drift with temperature", "temperature_spearman", "number"),
-            ],
+            "rig trials invalid detection_limit_w below_detection undeployed order_spearman "
+            "temperature_spearman",
             "Every trial in the registers, with those of any calibration graphs. Drift is "
             "Spearman's correlation with a trial's distance from its model's mean."
             + " The detection limit is a net power, from trials with no inference."
@@ -190,43 +144,33 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
             "undeployed",
             findings.undeployed,
             "Models that did not deploy",
-            [
-                ("Model", "model", "text"),
-                ("Rig", "rig", "setup"),
-                ("Reason", "reason", "word"),
-                ("Detail", "detail", "text"),
-            ],
+            "model rig reason detail",
             "They are outside that rig's fits, and outside the common set.",
         ),
         Table(
             "left_out",
             frame(jsonable(evidence.left_out)),
             "Left out",
-            [
-                ("What", "what", "text"),
-                ("Source", "source", "text"),
-                ("Rows", "rows", "count"),
-                ("Reason", "reason", "text"),
-            ],
+            "what source rows reason",
         ),
     ]
 
 
 def _draw_replicate(canvas: Canvas, replicate: Replicate, outcome: str) -> None:
-    rows = thinned(replicate.rows)
+    rows = draw.thinned(replicate.rows)
     values = np.exp(rows["log_value"])
     unit, size = unit_for(replicate.outcome, values.median())
     title = f"{capital(outcome)} on {replicate.rig}: {replicate.name} over the rest"
     with canvas.panel("replicates", title, f"{replicate.rig}-{replicate.name}", 2.0) as axes:
         names = map(setup_name, rows["model"], rows["precision"])
         changes = 100 * np.expm1(rows["log_ratio"])
-        canvas.dots(axes, values / size, changes, names, color=GREY, markersize=3)
-        shift = axes.axhline(100 * (replicate.shift - 1), color=INK, label="common shift")
-        log_axis(axes, "x", f"{capital(outcome)} ({unit})", ticks=5)
+        canvas.dots(axes, values / size, changes, names, color=draw.GREY, markersize=3)
+        shift = axes.axhline(100 * (replicate.shift - 1), color=draw.INK, label="common shift")
+        draw.log_axis(axes, "x", f"{capital(outcome)} ({unit})", ticks=5)
         axes.set_ylabel("Difference (%)")
         axes.ticklabel_format(axis="y", useOffset=False)
         axes.yaxis.grid(True)
-        legend(axes, [shift])
+        draw.legend(axes, [shift])
 
 
 def _trial_dots(
@@ -234,7 +178,7 @@ def _trial_dots(
 ) -> Line2D:
     names = map(setup_name, trials["model"].map(str), trials["precision"])
     return canvas.dots(
-        axes, trials["place"], trials[column], names, marker=marker, color=GREY, markersize=2
+        axes, trials["place"], trials[column], names, marker=marker, color=draw.GREY, markersize=2
     )
 
 
@@ -243,27 +187,30 @@ def _draw_order(canvas: Canvas, health: Health, outcome: str) -> None:
     trials = trials.assign(deviation=100 * np.expm1(trials["log_deviation"]))
     window = max(len(trials) // 15, 3)
     trials["trend"] = trials["deviation"].rolling(window, center=True, min_periods=1).median()
-    trials = thinned(trials)
+    trials = draw.thinned(trials)
     title = f"{capital(outcome)} through the campaign on {health.rig}"
     with canvas.panel("order", title, health.rig, 2.0) as axes:
         dots = _trial_dots(canvas, axes, trials, "deviation")
-        trend = axes.plot(trials["place"], trials["trend"], color=INK, label="running median")
+        trend = axes.plot(trials["place"], trials["trend"], color=draw.INK, label="running median")
         dots.set_label("trial")
         axes.set(xlabel="Trial (in the order run)", ylabel="From its model's mean (%)")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.yaxis.grid(True)
-        legend(axes, [dots, *trend])
+        draw.legend(axes, [dots, *trend])
 
 
 def _draw_temperature(canvas: Canvas, health: Health) -> None:
     trials = health.register.dropna(subset="temperature_c")
     with canvas.panel("temperature", f"Temperature on {health.rig}", health.rig, 2.0) as axes:
-        valid, invalid = thinned(trials[trials["valid"]]), thinned(trials[~trials["valid"]])
+        valid, invalid = (
+            draw.thinned(trials[trials["valid"]]),
+            draw.thinned(trials[~trials["valid"]]),
+        )
         _trial_dots(canvas, axes, valid, "temperature_c")
         if len(invalid):
             marks = _trial_dots(canvas, axes, invalid, "temperature_c", marker="x")
-            marks.set(color=VERMILION, markersize=4, label="invalid trial")
-            legend(axes, [marks])
+            marks.set(color=draw.VERMILION, markersize=4, label="invalid trial")
+            draw.legend(axes, [marks])
         axes.set(xlabel="Trial (in the order run)", ylabel="Temperature (°C)")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.ticklabel_format(useOffset=False)
@@ -275,10 +222,10 @@ def _draw_validity(canvas: Canvas, health: Health) -> None:
     counts |= {f"invalid: {reason}": n for reason, n in health.invalid.items()} or {"invalid": 0}
     title = f"Valid and invalid trials on {health.rig}"
     with canvas.panel("validity", title, health.rig, 0.6 + 0.22 * len(counts)) as axes:
-        colours = [GREY] + [VERMILION] * (len(counts) - 1)
+        colours = [draw.GREY] + [draw.VERMILION] * (len(counts) - 1)
         bars = axes.barh(range(len(counts)), list(counts.values()), 0.65, color=colours)
         axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=7)
-        label_rows(axes, [plain(label, 32) for label in counts])
+        draw.label_rows(axes, [draw.plain(label, 32) for label in counts])
         axes.set(xlabel="Trials (count)", xlim=(0, 1.2 * max(counts.values())))
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
 
@@ -288,20 +235,22 @@ def _draw_trace(canvas: Canvas, health: Health) -> None:
         return
     trial, trace = health.trace.trial, health.trace.samples
     start_s = trace["time_s"].min()
-    blocks = trace.groupby(np.arange(len(trace)) * MAX_POINTS // max(len(trace), MAX_POINTS))
+    blocks = trace.groupby(
+        np.arange(len(trace)) * draw.MAX_POINTS // max(len(trace), draw.MAX_POINTS)
+    )
     time_s, power_w = blocks["time_s"].mean() - start_s, blocks["power_w"]
     title = f"A trial on {setup_name(health.rig, trial['precision'])}: {trial['model']}"
     with canvas.panel("trace", title, health.rig, 2.0) as axes:
-        shades = {"idle_before": PALE, "active": "#fbe3c0", "idle_after": PALE}
+        shades = {"idle_before": draw.PALE, "active": "#fbe3c0", "idle_after": draw.PALE}
         for window, shade in shades.items():
             edges = (trial[f"{window}_{edge}_s"] - start_s for edge in ("start", "end"))
             axes.axvspan(*edges, color=shade, linewidth=0)
-        axes.fill_between(time_s, power_w.min(), power_w.max(), color=GREY, linewidth=0)
-        axes.plot(time_s, power_w.mean(), color=INK, linewidth=0.6)
+        axes.fill_between(time_s, power_w.min(), power_w.max(), color=draw.GREY, linewidth=0)
+        axes.plot(time_s, power_w.mean(), color=draw.INK, linewidth=0.6)
         axes.set(xlabel="Time (s)", ylabel="Power (W)")
         axes.ticklabel_format(useOffset=False)
         active = Patch(color=shades["active"], label="active window")
-        legend(axes, [Patch(color=PALE, label="idle windows"), active])
+        draw.legend(axes, [Patch(color=draw.PALE, label="idle windows"), active])
 
 
 def _json(findings: Findings) -> dict[str, object]:

@@ -5,9 +5,9 @@ from typing import Any
 
 from opjoule.analysis.findings import Findings
 from opjoule.records.campaign import SHAM, Manifest
-from opjoule.report.canvas import Canvas
+from opjoule.report.draw import Canvas
 from opjoule.report.section import Block, Bullets, Section, Template
-from opjoule.report.words import ROUGH_ERROR, WEAK_CORRELATION, count, listing, share
+from opjoule.report.words import count, listing
 
 _RUNTIMES = {
     "litert": "LiteRT",
@@ -19,74 +19,8 @@ _SAID_IN_WORDS = {"target", "meter", "timing"}
 
 
 def _methods(findings: Findings, canvas: Canvas) -> list[Block]:
-    evidence, settings = findings.evidence, findings.evidence.settings
-    unit = (
-        "It is a model on a rig at a precision. Its valid trials are reduced to the mean of their "
-        "natural logs, and never count as more models. A zero or negative reading has no logarithm "
-        "and is left out by name."
-    )
-    if evidence.sources:
-        unit += (
-            " A net energy at or below the detection limit is kept, and marked. Campaigns pool "
-            "when they share a machine, a rig's physical settings and a way of timing, once each "
-            "one's common shift is taken out."
-        )
-    fits = "The plain fit takes all models."
-    if any(each.primary for each in findings.strata):
-        fits += (
-            " The primary fit, which the answers quote, takes the replicated families and gives "
-            "each task a fixed effect. Anchors and the control are not samples of a population, so "
-            "they only check it."
-        )
-    shared = [
-        ("The unit", unit),
-        ("The fits", f"{fits} Each question gives its own method under “The statistics”."),
-        (
-            "A left-out error",
-            "It is |predicted / observed − 1|, from the refit that never saw that model's family. "
-            "Predicting double counts as 100%, and predicting half as 50%. The predictors of one "
-            "comparison all learn from the same models.",
-        ),
-        (
-            "A verdict",
-            "It takes the median over rigs and precisions, and leaves out rigs with no meter where "
-            "others have one. So what happens typically is the median of their medians. MACs "
-            f"predict well if they miss by {share(settings.margin)} at most, poorly if they miss "
-            f"by over {share(ROUGH_ERROR)} or correlate below {WEAK_CORRELATION}, and otherwise "
-            "only roughly. Another predictor does better if it takes a fifth off that miss, and at "
-            "least one percentage point. These words describe, and are no tests.",
-        ),
-    ]
     rigs = [(f"The rig {rig}", text) for rig, text in _paragraphs(findings).items()]
-    return [Bullets(rigs, "The rigs"), Bullets(shared, "The analysis")]
-
-
-def _limits(findings: Findings, canvas: Canvas) -> list[Block]:
-    evidence, limits = findings.evidence, []
-    if evidence.simulated:
-        limits.append("The effects found here were put into the simulation. No board was measured.")
-    elif not findings.has_energy:
-        limits.append("Power differs between models, so a latency result need not hold for energy.")
-    if findings.has_energy and evidence.sources:
-        limits.append(
-            "Energy is what crosses each rig's boundary, stated above, and is not processor-core "
-            "energy. Net energy is gross energy less idle power × duration. A meter's gain error "
-            "enters absolute energies and ratios between rigs, but not ratios on one rig."
-        )
-    elif findings.has_energy and evidence.tables:
-        limits.append("The table does not say where its energy was measured, or how.")
-    limits += [
-        "Families are few and were chosen, not drawn at random. Intervals say how much a result "
-        "depends on which of them are present. A result that is not shown may still be there.",
-        "Intervals are not adjusted for the number of rigs, outcomes and pairs.",
-    ]
-    if any(each.primary for each in findings.strata):
-        limits.append(
-            "In the primary fit, a left-out family's task effect comes from the task's other "
-            "families. Where there is only one other, the error is the whole gap between the two, "
-            "and both families show it."
-        )
-    return [Bullets(limits)]
+    return [Bullets(rigs, "The rigs"), Template("methods.html")]
 
 
 def introduce_rigs(findings: Findings) -> str:
@@ -201,7 +135,7 @@ def _listed(values: Mapping[str, Any]) -> str:
 SECTION = Section(
     "methods", "Methods", "Methods", _methods, json=lambda found: {"methods": _paragraphs(found)}
 )
-LIMITS = Section("limits", "Limits", "Limits", _limits)
+LIMITS = Section("limits", "Limits", "Limits", lambda *_: [Template("limits.html")])
 PROVENANCE = Section(
     "provenance", "Citation and provenance", "Cite", lambda *_: [Template("provenance.html")]
 )

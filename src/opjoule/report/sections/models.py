@@ -6,8 +6,10 @@ import pandas as pd
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.questions.q3_predictors import PER_OPERATOR
 from opjoule.analysis.strata import Stratum
-from opjoule.report.canvas import MAX_PANELS, Canvas
-from opjoule.report.section import Block, Fold, Section, Table, where
+from opjoule.report import draw
+from opjoule.report.draw import Canvas
+from opjoule.report.rows import where
+from opjoule.report.section import Block, Fold, Section, Table
 from opjoule.report.words import capital, credit_of, outcome_name, setup_of, slug
 
 _MAX_MODELS = 1000  # of each rig and precision in the page
@@ -31,21 +33,16 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
     ]
     taken: set[str] = set()
     featured = [each for each in findings.leading if findings.features(each.rig)]
-    for each in featured[:MAX_PANELS]:
+    for each in featured[: draw.MAX_PANELS]:
         table = Table(
             slug(f"models-{each.rig}-{each.precision}", taken),
             rows[each],
             f"Each model on {setup_of(each, evidence)}",
             [
-                ("Model", "model", "text"),
-                ("Family", "family", "text"),
-                ("Task", "task", "task"),
-                ("MACs", "macs", "count"),
+                "model family task macs",
                 (capital(outcome_name(each.outcome, evidence)), "value", "quantity"),
                 (capital(outcome_name("latency_s", evidence)), "latency_s", "seconds"),
-                ("Accuracy", "accuracy", "score"),
-                ("Miss by MACs", "macs_miss", "signed"),
-                ("Miss by cost model", "per_operator_miss", "signed"),
+                "accuracy macs_miss per_operator_miss",
             ],
             shown=rows[each].sort_values("macs", kind="stable")[:_MAX_MODELS],
             file="models",

@@ -5,19 +5,9 @@ import numpy as np
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import LATENCY, Findings
 from opjoule.analysis.questions.precision import PrecisionContrast
-from opjoule.report.canvas import Canvas
-from opjoule.report.section import (
-    MODELS,
-    WHERE,
-    Answer,
-    Block,
-    Section,
-    Statistics,
-    Table,
-    frame,
-    jsonable,
-    where,
-)
+from opjoule.report.draw import Canvas
+from opjoule.report.rows import frame, jsonable, where
+from opjoule.report.section import Answer, Block, Section, Statistics, Table
 from opjoule.report.words import extent, interval_text, outcome_name, setup_of, span, subject, times
 
 
@@ -63,14 +53,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
             for each in findings.precisions
         ),
         "Each precision over INT8",
-        [
-            *WHERE,
-            MODELS,
-            ("Ratio", "ratio", "times"),
-            ("Lowest", "lowest", "times"),
-            ("Highest", "highest", "times"),
-            ("BOPs predict", "bops_ratio", "times"),
-        ],
+        "rig outcome n_models ratio lowest highest bops_ratio",
         "The geometric mean with families weighted equally, and the range over models. Within one "
         "precision, BOPs rank models as MACs do.",
     )
@@ -83,7 +66,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
             for model, log_ratio in zip(each.rows["model"], each.rows["log_value"], strict=True)
         ),
         "The ratio for each model",
-        [("Model", "model", "text"), *WHERE, ("Over INT8", "ratio", "times")],
+        "model rig outcome ratio",
     )
     return [Statistics([by_rig, by_model])]
 

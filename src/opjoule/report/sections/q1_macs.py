@@ -10,45 +10,17 @@ from matplotlib.lines import Line2D
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.strata import Stratum
-from opjoule.report import words
-from opjoule.report.canvas import (
-    GREY,
-    INK,
-    MAX_PANELS,
-    RING,
-    Canvas,
-    call_out,
-    drawn_strata,
-    legend,
-    log_axis,
-    model_names,
-)
-from opjoule.report.section import (
-    FITTED,
-    MODELS,
-    NOTE,
-    WHERE,
-    Answer,
-    Block,
-    Figure,
-    Plot,
-    Section,
-    Statistics,
-    Table,
-    details,
-    fit_rows,
-    frame,
-    jsonable,
-    stratum_metrics,
-    where,
-)
-from opjoule.report.words import capital, count, estimate, outcome_name, percent, unit_for
+from opjoule.report import draw, words
+from opjoule.report.draw import Canvas
+from opjoule.report.rows import fit_rows, frame, jsonable, stratum_metrics, where
+from opjoule.report.section import Answer, Block, Figure, Plot, Section, Statistics, Table
+from opjoule.report.words import capital, count, details, estimate, outcome_name, percent, unit_for
 
 _LABELLED_PAIRS = 4
 
 
 def _answer(findings: Findings) -> Answer:
-    sentences = details(findings, lambda each: _describe(each, findings.evidence))
+    sentences = details(findings, _describe)
     if not (misses := findings.misses):
         return Answer(f"Not known: {findings.answering[0].lead.macs.reason}.", details=sentences)
     manner = words.grade(misses, findings.evidence.settings.margin)
@@ -93,7 +65,7 @@ def _describe(stratum: Stratum, evidence: Evidence) -> str:
 
 
 def _body(findings: Findings, canvas: Canvas) -> list[Block]:
-    for stratum in drawn_strata(findings):
+    for stratum in draw.drawn_strata(findings):
         _draw_against_macs(canvas, findings, stratum)
         if stratum in findings.leading and stratum.rig not in findings.featured[1:]:
             _draw_residuals(canvas, stratum)
@@ -134,7 +106,7 @@ def _caption(findings: Findings) -> str:
         text += " FLOPs are a constant multiple of MACs, and give the same slope and errors."
     else:
         text += " These FLOPs are not a constant multiple of MACs, so question 3 scores them apart."
-    if findings.featured or len(findings.strata) > MAX_PANELS:
+    if findings.featured or len(findings.strata) > draw.MAX_PANELS:
         text += " Only some rigs are drawn, and the tables hold them all."
     return text
 
@@ -145,7 +117,7 @@ def _statistics(findings: Findings) -> list[Block]:
         strata, lambda own: ({"predictor": k, **jsonable(v)} for k, v in own.predictors.items())
     )
     of_macs = fits.query("predictor == 'macs'") if strata else fits
-    slopes = [("Within", "within", "number"), ("Between", "between", "number"), NOTE]
+
     return [
         "The fit is log y ~ log MACs + (1 | family), by restricted maximum likelihood, and needs "
         "three families. A slope's interval comes from refitting with each family left out (the "
@@ -155,17 +127,8 @@ def _statistics(findings: Findings) -> list[Block]:
             "fits",
             fits,
             "The mixed model of log outcome on log MACs",
-            [
-                *FITTED,
-                MODELS,
-                ("Left-out error", "held_out_error", "percent"),
-                ("Slope", "slope", "precise"),
-                ("Family variance", "family_variance", "variance"),
-                ("Residual variance", "residual_variance", "variance"),
-                ("Marginal R²", "marginal_r2", "number"),
-                ("Status", "status", "word"),
-                NOTE,
-            ],
+            "rig outcome fit n_models held_out_error slope family_variance residual_variance "
+            "marginal_r2 status reason",
             "A slope of 1 would mean that twice the MACs cost twice as much. The range under an "
             f"estimate is its {level} interval, here and below unless a caption says otherwise. "
             "Variances are in squared natural logs. The file has the same fit for every predictor.",
@@ -175,7 +138,7 @@ def _statistics(findings: Findings) -> list[Block]:
             "slopes",
             fit_rows(strata, lambda own: [jsonable(own.slopes)]),
             "Slopes within and between families",
-            [*FITTED, *slopes],
+            "rig outcome fit within between reason",
             "A second fit splits log MACs into the family's mean and the rest. The mixed model's "
             "slope is mostly the first, which is about widening one design. Choosing an "
             "architecture depends on the second, which cannot be known when families cover the "
@@ -190,7 +153,7 @@ def _statistics(findings: Findings) -> list[Block]:
                 if (wide := each.calibrated_slopes)
             ),
             "The same with the calibration graphs",
-            [*WHERE, MODELS, ("Families", "n_families", "count"), *slopes],
+            "rig outcome n_models n_families within between reason",
             "Exploratory. These graphs were made to teach the cost model, and are no sample of "
             "real models.",
         ),
@@ -198,13 +161,8 @@ def _statistics(findings: Findings) -> list[Block]:
             "correlations",
             fits,
             "Correlations with MACs",
-            [
-                *FITTED,
-                ("Pearson, logs", "pearson_log", "precise"),
-                ("Spearman", "spearman", "precise"),
-                ("Pearson, families equal", "pearson_log_family_weighted", "precise"),
-                ("Spearman, families equal", "spearman_family_weighted", "precise"),
-            ],
+            "rig outcome fit pearson_log spearman pearson_log_family_weighted "
+            "spearman_family_weighted",
             "The last two give each family the same weight, however many models it has.",
             shown=of_macs,
             file="fits",
@@ -220,14 +178,7 @@ def _statistics(findings: Findings) -> list[Block]:
             "anchors",
             frame({**where(each), **row} for each in strata for row in jsonable(each.anchors)),
             "Anchors and the control, out of sample",
-            [
-                ("Model", "model", "text"),
-                *WHERE,
-                ("Observed", "measured", "quantity"),
-                ("Predicted", "predicted", "quantity"),
-                ("Error", "error", "signed"),
-                ("Task in the fit", "task_in_fit", "flag"),
-            ],
+            "model rig outcome measured predicted error task_in_fit",
             "Predicted by the primary fit. A task outside that fit is given the mean of the fitted "
             "tasks' effects.",
         ),
@@ -236,7 +187,7 @@ def _statistics(findings: Findings) -> list[Block]:
 
 def _draw_against_macs(canvas: Canvas, findings: Findings, stratum: Stratum) -> None:
     rows, fit = stratum.rows.set_index("model", drop=False), stratum.lead.macs
-    names = model_names(rows, stratum.outcome)
+    names = draw.model_names(rows, stratum.outcome)
     unit, size = unit_for(stratum.outcome, np.exp(rows["log_value"].median()))
     macs_unit, macs_size = ("millions", 1e6) if rows["macs"].min() >= 1e3 else ("count", 1)
     macs, values = rows["macs"] / macs_size, np.exp(rows["log_value"]) / size
@@ -247,19 +198,21 @@ def _draw_against_macs(canvas: Canvas, findings: Findings, stratum: Stratum) -> 
             tasks = rows["task"] if stratum.primary else pd.Series("", rows.index)
             for _, own in macs[fitted.index].groupby(tasks):
                 ends = [own.idxmin(), own.idxmax()]
-                axes.plot(macs[ends], fitted[ends], color=GREY, zorder=1)
+                axes.plot(macs[ends], fitted[ends], color=draw.GREY, zorder=1)
             entries.insert(
-                0, Line2D([], [], color=GREY, label=f"fit, slope {words.number(fit.slope)}")
+                0, Line2D([], [], color=draw.GREY, label=f"fit, slope {words.number(fit.slope)}")
             )
         if len(faint := rows.index[rows["below_detection"] > 0]):
-            rings = canvas.dots(axes, macs[faint], values[faint], names[faint], **RING)
+            rings = canvas.dots(axes, macs[faint], values[faint], names[faint], **draw.RING)
             rings.set_label("at detection limit")
             entries.insert(0, rings)
         if stratum.precision == "int8":
             _label_primary_pairs(axes, findings, pd.DataFrame({"x": macs, "y": values}))
-        log_axis(axes, "x", f"MACs per inference ({macs_unit})")
-        log_axis(axes, "y", f"{capital(outcome_name(stratum.outcome, findings.evidence))} ({unit})")
-        legend(axes, entries)
+        draw.log_axis(axes, "x", f"MACs per inference ({macs_unit})")
+        draw.log_axis(
+            axes, "y", f"{capital(outcome_name(stratum.outcome, findings.evidence))} ({unit})"
+        )
+        draw.legend(axes, entries)
 
 
 def _label_primary_pairs(axes: Axes, findings: Findings, places: pd.DataFrame) -> None:
@@ -269,11 +222,11 @@ def _label_primary_pairs(axes: Axes, findings: Findings, places: pd.DataFrame) -
     for members in list(dict.fromkeys(primary))[:_LABELLED_PAIRS]:
         if set(members) <= set(places.index):
             ends = places.loc[list(members)].sort_values("y")
-            axes.plot(ends["x"], ends["y"], color=INK, linewidth=0.8, zorder=1.5)
+            axes.plot(ends["x"], ends["y"], color=draw.INK, linewidth=0.8, zorder=1.5)
             low, high = ({model: (x, y)} for model, x, y in ends.itertuples())
             lower, upper = lower | low, upper | high
-    call_out(axes, upper, above=True)
-    call_out(axes, lower, above=False)
+    draw.call_out(axes, upper, above=True)
+    draw.call_out(axes, lower, above=False)
 
 
 def _draw_residuals(canvas: Canvas, stratum: Stratum) -> None:
@@ -282,17 +235,19 @@ def _draw_residuals(canvas: Canvas, stratum: Stratum) -> None:
     anchors = {each.model: each.predicted for each in stratum.anchors}
     predicted = pd.Series(np.exp(log_fitted).to_dict() | anchors)
     rows = stratum.rows.set_index("model", drop=False).loc[predicted.index]
-    names = model_names(rows, stratum.outcome)
+    names = draw.model_names(rows, stratum.outcome)
     unit, size = unit_for(stratum.outcome, predicted.median())
     ratios = np.exp(rows["log_value"]) / predicted
     with canvas.panel_of("residuals", stratum) as axes:
         entries = canvas.points(axes, rows["family"], predicted / size, ratios, names=names)
-        axes.plot([predicted.min() / size, predicted.max() / size], [1, 1], color=GREY, zorder=1)
+        axes.plot(
+            [predicted.min() / size, predicted.max() / size], [1, 1], color=draw.GREY, zorder=1
+        )
         reach = max(ratios.max(), 1 / ratios.min(), 1.05) ** 1.1
         axes.set_ylim(1 / reach, reach)
-        log_axis(axes, "x", f"Predicted from MACs ({unit})")
-        log_axis(axes, "y", "Observed / predicted (ratio)")
-        legend(axes, entries)
+        draw.log_axis(axes, "x", f"Predicted from MACs ({unit})")
+        draw.log_axis(axes, "y", "Observed / predicted (ratio)")
+        draw.legend(axes, entries)
 
 
 def _json(findings: Findings) -> dict[str, object]:

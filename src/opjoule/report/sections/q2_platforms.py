@@ -9,20 +9,10 @@ from opjoule.analysis.findings import LATENCY, Findings
 from opjoule.analysis.questions.q2_platforms import PlatformContrast
 from opjoule.analysis.strata import Stratum
 from opjoule.analysis.suspect_readings import setup_name
-from opjoule.report import words
-from opjoule.report.canvas import GREY, MAX_PANELS, Canvas, legend, log_axis, plain
-from opjoule.report.section import (
-    NOTE,
-    Answer,
-    Block,
-    Figure,
-    Section,
-    Statistics,
-    Table,
-    frame,
-    jsonable,
-    metric_names,
-)
+from opjoule.report import draw, words
+from opjoule.report.draw import Canvas
+from opjoule.report.rows import frame, jsonable, metric_names
+from opjoule.report.section import Answer, Block, Figure, Section, Statistics, Table
 from opjoule.report.words import capital, count, outcome_name, percent, rig_name, subject, times
 
 _SLOPE_VERDICTS = {
@@ -110,7 +100,7 @@ def _one_machine(contrast: PlatformContrast, evidence: Evidence) -> str:
 
 def _body(findings: Findings, canvas: Canvas) -> list[Block]:
     drawn = (each for each in findings.lead_platforms if findings.features(each.second))
-    for contrast in islice(drawn, MAX_PANELS):
+    for contrast in islice(drawn, draw.MAX_PANELS):
         _draw(canvas, contrast, findings.evidence)
     rows = frame(
         {
@@ -133,19 +123,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
         "platforms",
         rows,
         "Platform × log MACs",
-        [
-            ("Second rig", "second", "setup"),
-            ("First rig", "first", "rig"),
-            ("Outcome", "outcome", "outcome"),
-            ("Fit", "fit", "text"),
-            ("Models", "fitted_models", "count"),
-            ("Change of slope", "slope_change", "precise"),
-            ("Ratio", "ratio", "times"),
-            ("Spearman", "spearman", "precise"),
-            ("Kendall", "kendall", "precise"),
-            ("Status", "status", "word"),
-            NOTE,
-        ],
+        "second first outcome fit fitted_models slope_change ratio spearman kendall status reason",
         "The mixed model is fitted to each network's log ratio of the second rig over the first, "
         "which pairs its two measurements. That slope is close to the difference of the rigs' own "
         "slopes, but need not equal it. The ratio is a geometric mean over families, with a t "
@@ -168,10 +146,12 @@ def _draw(canvas: Canvas, contrast: PlatformContrast, evidence: Evidence) -> Non
         )
         ends = np.array([first.min(), first.max()])
         line = ends / x_size, ends * ratio / y_size
-        entries[:0] = axes.plot(*line, color=GREY, zorder=1, label=f"ratio {times(ratio)}")
-        log_axis(axes, "x", f"{plain(rig_name(contrast.first, evidence), 44)} ({x_unit})")
-        log_axis(axes, "y", f"{plain(rig_name(contrast.second, evidence), 34)} ({y_unit})")
-        legend(axes, entries)
+        entries[:0] = axes.plot(*line, color=draw.GREY, zorder=1, label=f"ratio {times(ratio)}")
+        draw.log_axis(axes, "x", f"{draw.plain(rig_name(contrast.first, evidence), 44)} ({x_unit})")
+        draw.log_axis(
+            axes, "y", f"{draw.plain(rig_name(contrast.second, evidence), 34)} ({y_unit})"
+        )
+        draw.legend(axes, entries)
 
 
 def _metrics(findings: Findings) -> dict[str, float | None]:

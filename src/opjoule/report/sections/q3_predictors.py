@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from opjoule.analysis.evidence import Evidence
-from opjoule.analysis.findings import LATENCY, Findings, Misses, having, typical_error
+from opjoule.analysis.findings import LATENCY, Findings, Misses, having, misses_of, typical_error
 from opjoule.analysis.questions.q3_predictors import (
     ADDITIVE,
     PER_OPERATOR,
@@ -17,46 +17,15 @@ from opjoule.analysis.questions.q3_predictors import (
     HeldOut,
 )
 from opjoule.analysis.strata import Fits, Stratum
-from opjoule.report import words
-from opjoule.report.canvas import (
-    BLUE,
-    GREY,
-    INK,
-    MAX_PANELS,
-    MAX_ROWS,
-    VERMILION,
-    Canvas,
-    drawn_strata,
-    label_rows,
-    legend,
-    log_axis,
-    plain,
-    thinned,
-)
-from opjoule.report.section import (
-    FITTED,
-    MODELS,
-    NOTE,
-    WHERE,
-    Answer,
-    Block,
-    Figure,
-    Plot,
-    Row,
-    Section,
-    Statistics,
-    Table,
-    details,
-    fit_rows,
-    frame,
-    jsonable,
-    stratum_metrics,
-    where,
-)
+from opjoule.report import draw, words
+from opjoule.report.draw import Canvas
+from opjoule.report.rows import Row, fit_rows, frame, jsonable, stratum_metrics, where
+from opjoule.report.section import Answer, Block, Figure, Plot, Section, Statistics, Table
 from opjoule.report.words import (
     capital,
     clearly_below,
     count,
+    details,
     interval_text,
     number,
     outcome_name,
@@ -76,7 +45,7 @@ _MEMORY_VERDICTS = {"better": "improves", "no_evidence": "is not shown to improv
 
 
 def _answer(findings: Findings) -> Answer:
-    sentences = details(findings, lambda each: _describe(each, findings.evidence))
+    sentences = details(findings, _describe)
     if not (misses := findings.misses):
         verdict = "Not known: no predictor could be scored on a family left out of its fit."
         return Answer(verdict, details=sentences)
@@ -104,10 +73,12 @@ def _verdict(findings: Findings, misses: Misses) -> str:
         for name, error in ({"macs": misses.macs} | errors).items()
     )
     tests = [each.lead.memory_test for each in strata if each.lead.memory_test.n_architectures]
-    ending = ""
+    ending, gains = "", with_bytes and clearly_below(errors[with_bytes], misses.macs)
     if 2 * sum(each.verdict == "better" for each in tests) > len(tests):
         ending = ", and a test confirms that activation bytes help"
-    elif tests and with_bytes and clearly_below(errors[with_bytes], misses.macs):
+        if not gains:
+            ending = ", though a test finds that activation bytes lower the mean error"
+    elif tests and gains:
         designs = words.extent([each.n_architectures or 0 for each in tests], "{:.0f}".format)
         ending = f", though a test over only {designs} architectures cannot confirm the bytes' gain"
     return f"The median miss of an unfamiliar model's {subject(findings)} is {figures}{ending}."
@@ -187,13 +158,11 @@ def _describe(stratum: Stratum, evidence: Evidence) -> str:
     test = stratum.lead.memory_test
     text = f"Activation bytes are not tested: {test.reason}."
     if test.gain is not None and test.gain_confidence is not None:
-        significance = (
-            "" if test.p_one_sided is None else f" (p = {words.p_value(test.p_one_sided)})"
-        )
+        p = "" if test.p_one_sided is None else f" (p = {words.p_value(test.p_one_sided)})"
         text = (
             f"Adding activation bytes to MACs {_MEMORY_VERDICTS[test.verdict]} the prediction of "
             f"{outcome_name(stratum.outcome, evidence)} in a one-sided test over "
-            f"{test.n_architectures} architectures{significance}: the gain in log error is "
+            f"{test.n_architectures} architectures{p}: the gain in log error is "
             f"{number(test.gain)} {interval_text(test.gain_ci, test.gain_confidence, number)}."
         )
     if (costs := stratum.lead.additive) and costs.byte_cost_shown:
@@ -204,34 +173,21 @@ def _describe(stratum: Stratum, evidence: Evidence) -> str:
         )
     elif costs:
         text += " The additive form shows no cost per byte."
-    # An error on some of the models cannot be ranked against one on all of them.
-    held_out, everyone = stratum.lead.held_out, stratum.lead.n_models
-    static = {name: each.error for name, each in held_out.items() if each.n_models == everyone}
-    static.pop("latency_s", None)
-    if len(static) > 1 and "macs" in static:
-        best = min(static, key=static.__getitem__)
-        against = "" if best == "macs" else f", against {percent(static['macs'])} for MACs"
-        whole = " known for every model" if held_out.keys() - {*static, "latency_s"} else ""
+    if "macs" in stratum.lead.held_out and (misses := misses_of([stratum])).rival:
         text += (
-            f" Of {len(static)} static predictors{whole}, the lowest median error is "
-            f"{percent(static[best])} ({predictor_name(best)}){against}."
+            f" MACs miss by {percent(misses.macs)}, and the best other predictor that is known for "
+            f"every model by {percent(misses.rival_error or 0)} ({predictor_name(misses.rival)})."
         )
-    if latency := held_out.get("latency_s"):
+    if latency := stratum.lead.held_out.get(LATENCY):
         text += f" Latency misses by {percent(latency.error)}."
     return text
 
 
 def _body(findings: Findings, canvas: Canvas) -> list[Block]:
     evidence = findings.evidence
-    if misses := findings.misses:
-        styles = {"macs": ("o", VERMILION)} | ({misses.rival: ("D", BLUE)} if misses.rival else {})
-        _draw_predicted(canvas, findings, findings.scored[0], styles)
-        precisions = {each.precision for each in findings.scored}
-        for precision in sorted(precisions, key=lambda name: (name != "int8", name))[:MAX_PANELS]:
-            own = [each for each in findings.scored if each.precision == precision]
-            if len(own) >= _RIGS_FOR_COMPARISON:
-                _draw_by_rig(canvas, findings, own[:MAX_ROWS], styles | {LATENCY: ("|", INK)})
-    for stratum in drawn_strata(findings):
+    if findings.misses:
+        _draw_summaries(canvas, findings, findings.misses.rival)
+    for stratum in draw.drawn_strata(findings):
         if stratum.lead.held_out:
             _draw_errors(canvas, stratum)
     caption = (
@@ -263,13 +219,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
                 if each.with_calibration
             ),
             "The gain from calibration graphs",
-            [
-                *WHERE,
-                ("Graphs", "n_calibration_graphs", "count"),
-                ("Cost model without them", "alone_error", "percent"),
-                ("Cost model with them", "per_operator_error", "percent"),
-                ("MACs with them", "macs_error", "percent"),
-            ],
+            "rig outcome n_calibration_graphs alone_error per_operator_error macs_error",
             "Left-out errors on the same families. The graphs are learned from, and never scored.",
         ),
         Statistics(_statistics(findings)),
@@ -295,19 +245,8 @@ def _statistics(findings: Findings) -> list[Block]:
             "memory_test",
             fit_rows(strata, lambda own: [jsonable(own.memory_test)]),
             "The one test: MACs against MACs + activation bytes",
-            [
-                *FITTED,
-                ("MACs", "macs_error", "precise"),
-                ("With bytes", "with_activations_error", "precise"),
-                ("Gain", "gain", "precise"),
-                ("Could detect", "detectable_gain", "precise"),
-                ("p, one-sided", "p_one_sided", "p"),
-                ("Improved", "architectures_improved", "count"),
-                ("Designs", "n_architectures", "count"),
-                ("Verdict", "verdict", "word"),
-                ("Change in AIC", "aic_change", "number"),
-                NOTE,
-            ],
+            "rig outcome fit macs_error with_activations_error gain detectable_gain p_one_sided "
+            "architectures_improved n_architectures verdict aic_change reason",
             "Errors are mean absolute log errors on left-out families, so 0.10 is about 10%. The "
             f"gain has a {words.share(2 * confidence - 1)} interval, which agrees with the "
             f"one-sided test. The test has {words.share(POWER)} power for the gain that it could "
@@ -319,14 +258,7 @@ def _statistics(findings: Findings) -> list[Block]:
             "additive",
             fit_rows(strata, lambda own: [jsonable(own.additive)] if own.additive else []),
             "The additive form: a fixed cost, MACs and activation bytes",
-            [
-                *FITTED,
-                ("Fixed", "fixed", "quantity"),
-                ("Per MAC", "per_mac", "quantity"),
-                ("Exponent of MACs", "mac_exponent", "number"),
-                ("Per byte", "per_activation_byte", "quantity"),
-                ("Byte cost shown", "byte_cost_shown", "flag"),
-            ],
+            "rig outcome fit fixed per_mac mac_exponent per_activation_byte byte_cost_shown",
             "MACs enter with an exponent of their own, and the cost per MAC holds at the median "
             "model. A cost below zero is given as zero. Quote a cost per byte only where it is "
             "shown, which means that its interval clears zero.",
@@ -335,14 +267,7 @@ def _statistics(findings: Findings) -> list[Block]:
             "held_out",
             held_out,
             "Left-out errors",
-            [
-                ("Predictor", "predictor", "predictor"),
-                *FITTED,
-                MODELS,
-                ("Median model", "error", "percent"),
-                ("Median family", "error_family_weighted", "percent"),
-                ("Architecture left out", "error_by_architecture", "percent"),
-            ],
+            "predictor rig outcome fit n_models error error_family_weighted error_by_architecture",
             "Where tasks share a design, a left-out family still has its twin in the fit, so the "
             "architecture is also left out whole.",
             shown=fit_rows(featured, _held_out_rows) if findings.featured else None,
@@ -363,6 +288,17 @@ def _family_rows(fits: Fits) -> Iterator[Row]:
             yield {"predictor": predictor, "family": family, "error": error}
 
 
+def _draw_summaries(canvas: Canvas, findings: Findings, rival: str | None) -> None:
+    """MACs beside their best rival: model by model on the first rig, and then rig by rig."""
+    styles = {"macs": ("o", draw.VERMILION)} | ({rival: ("D", draw.BLUE)} if rival else {})
+    _draw_predicted(canvas, findings, findings.scored[0], styles)
+    styles[LATENCY] = "|", draw.INK
+    for precision in list(dict.fromkeys(s.precision for s in findings.scored))[: draw.MAX_PANELS]:
+        own = [each for each in findings.scored if each.precision == precision]
+        if len(own) >= _RIGS_FOR_COMPARISON:
+            _draw_by_rig(canvas, findings, own[: draw.MAX_ROWS], styles)
+
+
 def _draw_predicted(
     canvas: Canvas, findings: Findings, stratum: Stratum, styles: dict[str, tuple[str, str]]
 ) -> None:
@@ -376,14 +312,14 @@ def _draw_predicted(
         for predictor, (marker, colour) in styles.items():
             held_out = stratum.lead.held_out[predictor]
             # A wild extrapolation is drawn a thousandfold off, which leaves the axes readable.
-            ratios = np.exp(thinned(held_out.log_errors).clip(-7, 7))
+            ratios = np.exp(draw.thinned(held_out.log_errors).clip(-7, 7))
             measured = values[ratios.index]
             names = [
                 f"{model}: {words.quantity(value, stratum.outcome)}, "
                 f"missed by {words.signed_percent(miss)}"
                 for model, value, miss in zip(ratios.index, measured, ratios - 1, strict=True)
             ]
-            label = f"from {plain(source_name(predictor), 28)}"
+            label = f"from {draw.plain(source_name(predictor), 28)}"
             dots = canvas.dots(
                 axes, measured / size, measured * ratios / size, names, marker=marker
             )
@@ -391,11 +327,11 @@ def _draw_predicted(
             dots.set_label(f"{label}: median miss {percent(held_out.error)}")
             entries.append(dots)
         ends = [measured.min() / size, measured.max() / size]
-        entries += axes.plot(ends, ends, color=GREY, zorder=1, label="a perfect prediction")
+        entries += axes.plot(ends, ends, color=draw.GREY, zorder=1, label="a perfect prediction")
         known = "Simulated" if findings.evidence.simulated else "Measured"
-        log_axis(axes, "x", f"{known} per inference ({unit})")
-        log_axis(axes, "y", f"Predicted ({unit})")
-        legend(axes, entries)
+        draw.log_axis(axes, "x", f"{known} per inference ({unit})")
+        draw.log_axis(axes, "y", f"Predicted ({unit})")
+        draw.legend(axes, entries)
 
 
 def _draw_by_rig(
@@ -424,14 +360,16 @@ def _draw_by_rig(
                     ],
                     marker=marker,
                 )
-                dots.set(color=colour, markersize=7 if marker == "|" else 4, label=plain(name, 28))
+                dots.set(
+                    color=colour, markersize=7 if marker == "|" else 4, label=draw.plain(name, 28)
+                )
                 entries.append(dots)
-        label_rows(axes, [plain(name, 42) for name in rigs.values()])
+        draw.label_rows(axes, [draw.plain(name, 42) for name in rigs.values()])
         axes.set_xlim(left=0)
         axes.set_xlabel("Left-out error (%)")
         axes.locator_params(axis="x", nbins=4)
         axes.grid(True)
-        legend(axes, entries)
+        draw.legend(axes, entries)
 
 
 def _draw_errors(canvas: Canvas, stratum: Stratum) -> None:
@@ -450,17 +388,17 @@ def _draw_errors(canvas: Canvas, stratum: Stratum) -> None:
         entries = canvas.points(axes, dots["family"], dots["error"], dots["row"], 3.8, dots["name"])
         medians = [100 * max(held_out.error, 1e-3) for held_out in ranked.values()]
         ticks = canvas.dots(axes, medians, range(len(ranked)), labels, marker="|")
-        ticks.set(color=INK, markersize=10, markeredgewidth=1.5, label="median model")
+        ticks.set(color=draw.INK, markersize=10, markeredgewidth=1.5, label="median model")
         if "macs" in ranked:
             row = list(ranked).index("macs")
             axes.axhspan(row - 0.5, row + 0.5, color="#f0f0f0", linewidth=0, zorder=0)
-        label_rows(axes, labels)
-        log_axis(axes, "x", "Left-out error (%)", ticks=4)
-        legend(axes, [ticks, *entries])
+        draw.label_rows(axes, labels)
+        draw.log_axis(axes, "x", "Left-out error (%)", ticks=4)
+        draw.legend(axes, [ticks, *entries])
 
 
 def _error_label(predictor: str, held_out: HeldOut, n_models: int) -> str:
-    label = f"{plain(predictor_name(predictor), 28)}: {percent(held_out.error)}"
+    label = f"{draw.plain(predictor_name(predictor), 28)}: {percent(held_out.error)}"
     if held_out.n_models < n_models:
         label += f"\non {held_out.n_models:,} of {n_models:,} models"
     return label

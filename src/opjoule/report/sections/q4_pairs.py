@@ -13,33 +13,10 @@ from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.questions.q4_pairs import NearPairs, PairRatio, Standing
 from opjoule.analysis.suspect_readings import setup_name
-from opjoule.report import words
-from opjoule.report.canvas import (
-    GREY,
-    INK,
-    MAX_PANELS,
-    MAX_ROWS,
-    PALE,
-    Canvas,
-    label_rows,
-    legend,
-    log_axis,
-    pair_label,
-)
-from opjoule.report.section import (
-    WHERE,
-    Answer,
-    Block,
-    Figure,
-    Plot,
-    Section,
-    Statistics,
-    Table,
-    frame,
-    jsonable,
-    metric_names,
-    where,
-)
+from opjoule.report import draw, words
+from opjoule.report.draw import Canvas
+from opjoule.report.rows import frame, jsonable, metric_names, where
+from opjoule.report.section import Answer, Block, Figure, Plot, Section, Statistics, Table
 from opjoule.report.words import (
     capital,
     count,
@@ -179,7 +156,9 @@ def _listed_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
     evidence = findings.evidence
     first, second = words.pair_sides(evidence)
     measured = (pair for pair in findings.pairs if pair.ratio is not None)
-    for _, pairs in islice(groupby(measured, lambda pair: (pair.rig, pair.outcome)), MAX_PANELS):
+    for _, pairs in islice(
+        groupby(measured, lambda pair: (pair.rig, pair.outcome)), draw.MAX_PANELS
+    ):
         _draw_listed(canvas, list(pairs), f"Ratio per MAC ({second} / {first})")
     table = Table(
         "pairs",
@@ -188,15 +167,8 @@ def _listed_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
         [
             (capital(second), "depthwise", "text"),
             (capital(first), "standard", "text"),
-            *WHERE,
-            ("Standing", "standing", "text"),
-            ("Repetitions", "repetitions", "count"),
-            ("Ratio", "ratio", "times"),
-            ("Verdict", "verdict", "word"),
-            ("Latency part", "latency_ratio", "times"),
-            ("Power part", "power_ratio", "times"),
-            ("At detection limit", "below_detection", "remark"),
-            ("Departs", "departs", "remark"),
+            "rig outcome standing repetitions ratio verdict latency_ratio power_ratio "
+            "below_detection departs",
         ],
         "A pair is exploratory where its campaign's own freeze did not list it, and departs where "
         "its margin or confidence is not that freeze's."
@@ -227,7 +199,7 @@ def _listed_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
 def _near_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
     evidence = findings.evidence
     featured = [each for each in findings.near_pairs if findings.features(each.rig)]
-    for near in [each for each in featured if each.pairs > 1][:MAX_PANELS]:
+    for near in [each for each in featured if each.pairs > 1][: draw.MAX_PANELS]:
         _draw_near(canvas, near, evidence)
     closest = frame(
         {**where(each), "standing": each.standing, "rank": rank, **pair}
@@ -238,27 +210,15 @@ def _near_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
         "near_pairs",
         frame(jsonable(findings.near_pairs)),
         "Exploratory pairs, by rig",
-        [
-            *WHERE,
-            ("Pairs", "pairs", "count"),
-            ("Beyond the margin", "beyond_margin", "count"),
-            ("Median ratio", "median_ratio", "times"),
-            ("Largest ratio", "largest_ratio", "times"),
-        ],
+        "rig outcome pairs beyond_margin median_ratio largest_ratio",
         "A ratio is the dearer model's cost per MAC over the cheaper one's.",
     )
     by_pair = Table(
         "closest_pairs",
         closest,
         "The exploratory pairs that are closest in MACs",
-        [
-            ("Dearer", "dearer", "text"),
-            ("Cheaper", "cheaper", "text"),
-            *WHERE,
-            ("MAC difference", "mac_difference", "percent"),
-            ("Ratio per MAC", "ratio", "times"),
-        ],
-        shown=closest[closest["rank"] <= _NEAR_PAIRS_SHOWN][:MAX_ROWS] if featured else None,
+        "dearer cheaper rig outcome mac_difference ratio",
+        shown=closest[closest["rank"] <= _NEAR_PAIRS_SHOWN][: draw.MAX_ROWS] if featured else None,
     )
     caption = (
         "Models of different families whose MACs differ by less than "
@@ -270,13 +230,13 @@ def _near_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
 
 
 def _draw_listed(canvas: Canvas, pairs: list[PairRatio], axis_label: str) -> None:
-    pairs = sorted(pairs, key=lambda pair: pair.standing != "primary")[:MAX_ROWS]
+    pairs = sorted(pairs, key=lambda pair: pair.standing != "primary")[: draw.MAX_ROWS]
     with canvas.panel_of("pairs", pairs[0], height_in=0.7 + 0.31 * len(pairs)) as axes:
         entries: dict[str, Line2D | Patch] = {}
         for row, pair in enumerate(pairs):
-            axes.barh(row, 2 * pair.margin, 1.02, 1 - pair.margin, color=PALE, linewidth=0)
+            axes.barh(row, 2 * pair.margin, 1.02, 1 - pair.margin, color=draw.PALE, linewidth=0)
             if pair.ratio_ci:
-                axes.plot(pair.ratio_ci, [row, row], color=INK)
+                axes.plot(pair.ratio_ci, [row, row], color=draw.INK)
             late = ", exploratory" if pair.standing == "exploratory" else ", departs" * pair.departs
             entries[pair.verdict + late] = canvas.dots(
                 axes,
@@ -284,20 +244,20 @@ def _draw_listed(canvas: Canvas, pairs: list[PairRatio], axis_label: str) -> Non
                 [row],
                 [f"{pair.depthwise} / {pair.standard}: {times(pair.ratio or 0)}"],
                 marker=_VERDICT_MARKERS[pair.verdict],
-                color=INK,
+                color=draw.INK,
                 markersize=4,
-                markerfacecolor="white" if late else INK,
+                markerfacecolor="white" if late else draw.INK,
                 label=pair.verdict + late,
             )
         margins = {f"±{share(pair.margin)} margin" for pair in pairs}
-        entries["margin"] = Patch(color=PALE, label=" or ".join(sorted(margins)))
-        axes.axvline(1, color=GREY, linewidth=0.6)
+        entries["margin"] = Patch(color=draw.PALE, label=" or ".join(sorted(margins)))
+        axes.axvline(1, color=draw.GREY, linewidth=0.6)
         axes.use_sticky_edges = False
-        label_rows(axes, [pair_label(pair.standard, pair.depthwise) for pair in pairs])
+        draw.label_rows(axes, [draw.pair_label(pair.standard, pair.depthwise) for pair in pairs])
         for text, pair in zip(axes.get_yticklabels(), pairs, strict=True):
             text.set_fontweight("bold" if pair.standing == "primary" else "normal")
-        log_axis(axes, "x", axis_label, ticks=5)
-        legend(axes, list(entries.values()))
+        draw.log_axis(axes, "x", axis_label, ticks=5)
+        draw.legend(axes, list(entries.values()))
 
 
 def _draw_near(canvas: Canvas, near: NearPairs, evidence: Evidence) -> None:
@@ -306,15 +266,15 @@ def _draw_near(canvas: Canvas, near: NearPairs, evidence: Evidence) -> None:
     title = f"{outcome} on {setup_of(near, evidence)}: exploratory pairs"
     key, credit = f"{near.rig}-{near.precision}", credit_of(near.rig, evidence)
     with canvas.panel("near", title, key, 0.7 + 0.31 * len(pairs), credit=credit) as axes:
-        axes.axvspan(1, 1 + margin, color=PALE, linewidth=0)
-        axes.hlines(pairs.index, 1, pairs["ratio"], color=GREY, linewidth=0.6)
+        axes.axvspan(1, 1 + margin, color=draw.PALE, linewidth=0)
+        axes.hlines(pairs.index, 1, pairs["ratio"], color=draw.GREY, linewidth=0.6)
         names = [f"{p.dearer} / {p.cheaper}: {times(p.ratio)}" for p in pairs.itertuples()]
-        canvas.dots(axes, pairs["ratio"], pairs.index, names, color=INK, markersize=4)
-        labels = [pair_label(each.cheaper, each.dearer, 36) for each in pairs.itertuples()]
-        label_rows(axes, labels)
+        canvas.dots(axes, pairs["ratio"], pairs.index, names, color=draw.INK, markersize=4)
+        labels = [draw.pair_label(each.cheaper, each.dearer, 36) for each in pairs.itertuples()]
+        draw.label_rows(axes, labels)
         axes.set_xlabel("Per MAC (dearer / cheaper)")
         axes.locator_params(axis="x", nbins=4)
-        legend(axes, [Patch(color=PALE, label=f"within the {100 * margin:g}% margin")])
+        draw.legend(axes, [Patch(color=draw.PALE, label=f"within the {100 * margin:g}% margin")])
 
 
 def _metrics(findings: Findings) -> dict[str, float | None]:

@@ -3,26 +3,15 @@
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.strata import Stratum
-from opjoule.report.canvas import Canvas
-from opjoule.report.section import (
-    WHERE,
-    Answer,
-    Block,
-    Section,
-    Statistics,
-    Table,
-    details,
-    frame,
-    jsonable,
-    stratum_metrics,
-    where,
-)
-from opjoule.report.words import count, excess, outcome_name, percent, share
+from opjoule.report.draw import Canvas
+from opjoule.report.rows import frame, jsonable, stratum_metrics, where
+from opjoule.report.section import Answer, Block, Section, Statistics, Table
+from opjoule.report.words import count, details, excess, outcome_name, percent, share
 
 
 def _answer(findings: Findings) -> Answer:
     strata = findings.answering
-    sentences = details(findings, lambda each: _describe(each, findings.evidence))
+    sentences = details(findings, _describe)
     if not (total := sum(each.trust.pairs for each in strata)):
         return Answer(details=sentences, needs="two models of one task that differ in MACs")
     wrong, doubt = sum(each.trust.wrong for each in strata), []
@@ -70,17 +59,8 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
         "trust",
         frame(where(each) | jsonable(each.trust) for each in findings.strata),
         "Pairs that MACs rank wrongly",
-        [
-            *WHERE,
-            ("Pairs", "pairs", "count"),
-            ("Reversed", "reversed", "count"),
-            ("Wrong", "wrong", "count"),
-            ("Share", "wrong_share", "percent"),
-            ("Median loss", "median_loss", "percent"),
-            ("Worst loss", "worst_loss", "percent"),
-            ("Chosen by MACs", "worst_chosen", "text"),
-            ("In place of", "worst_better", "text"),
-        ],
+        "rig outcome pairs reversed wrong wrong_share median_loss worst_loss worst_chosen "
+        "worst_better",
         "Only models of one task are compared. A pair is reversed when the model with fewer MACs "
         "costs more. It is wrong if the excess also passes Welch's "
         f"{share(findings.evidence.settings.confidence)} interval for their trials, or if there "
