@@ -33,6 +33,7 @@ def test_bad_input_raises_only_opjoules_error(model, shapes):
         opjoule.profile(model, shapes=shapes)
 
 
+@pytest.mark.slow
 def test_an_open_height_and_width_must_be_given(tmp_path):
     net = Network()
     path = net.write(tmp_path / "m.tflite", net.unary("RELU", net.input(-1, -1, -1, 3)))
@@ -42,6 +43,7 @@ def test_an_open_height_and_width_must_be_given(tmp_path):
     loaded(path, [(1, 5, 5, 3)]).profile.require_shapes()
 
 
+@pytest.mark.slow
 def test_a_later_signature_takes_another_shape():
     counts = opjoule.profile(two_signatures(4, 10), signature="second", shapes=[(3, 10)])
     assert counts.output_bytes == 3 * 10 * 4

@@ -58,6 +58,7 @@ def test_per_op_shows_where_the_work_goes(opjoule, folder):
 
 
 @pytest.mark.parametrize("flags", [[], ["--per-op"]])
+@pytest.mark.slow
 def test_csv_keeps_a_file_name_as_text(opjoule, folder, flags):
     shutil.copy(folder / "small.tflite", folder / "=1+1, é.tflite")
     done = opjoule("profile", "--csv", *flags, "=1+1, é.tflite", cwd=folder)
@@ -75,6 +76,7 @@ def test_a_bad_file_spares_the_rest_and_shows_in_the_status(opjoule, folder):
     assert "absent.tflite does not exist" in done.stderr
 
 
+@pytest.mark.slow
 def test_another_shape(opjoule, folder):
     done = opjoule("profile", "--json", "--shape", "2x16x16x3", "small.tflite", cwd=folder)
     assert json.loads(done.stdout)[0]["macs"] == 8 * (6912 + 4608) + 2 * 32

@@ -7,6 +7,7 @@ from opjoule.bench.targets import esp32s3
 from opjoule.runtimes.esp_nn import paths as esp_nn
 from tests.firmware.devices import FIRMWARE
 
+pytestmark = pytest.mark.slow
 BOARD = FIRMWARE / "esp32s3"
 FLASH_BYTES, RAM_BYTES, STACK_BYTES = 30_720, 2_048, 512  # the Nano's, less its bootloader
 

@@ -18,6 +18,7 @@ from tests.bench.freezes import tiny_freeze
 from tests.firmware.devices import NO_LEAKS, PATIENT, serial_target
 from tests.graph.tiny import tiny_model
 
+pytestmark = pytest.mark.slow
 BANK = np.random.default_rng(0).integers(-128, 128, (30, 1, 8, 8, 3), np.int8)
 DAMAGE = {
     "lost byte": lambda data, at: data[:at] + data[at + 1 :],

@@ -22,6 +22,7 @@ from opjoule.traces.integration import net_energy_j
 from opjoule.traces.trace import Trace
 from tests.firmware.devices import PATIENT, serial_target, start_nano
 
+pytestmark = pytest.mark.slow
 STEP_A = 25e-6  # of the shunt register, on 0.1 Ω
 
 

@@ -196,6 +196,7 @@ def test_mutated_loop(tmp_path):
     assert survives_mutation(recurrent_network(5).content(), tmp_path / "mutant.tflite", 200)
 
 
+@pytest.mark.slow
 def test_mutated_third_party_models(reference_data, tmp_path):
     small = [p for p in (reference_data / "tflite").glob("*.tflite") if p.stat().st_size < 100_000]
     refused = [survives_mutation(p.read_bytes(), tmp_path / "mutant.tflite", 60) for p in small]

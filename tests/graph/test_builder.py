@@ -43,6 +43,7 @@ def test_weights_are_aligned_for_vector_kernels(tmp_path):
     assert {table.Vector(table.Offset(4)) % 16 for table in tables} == {0}
 
 
+@pytest.mark.slow
 def test_every_calibration_graph_runs_at_its_stated_precision_and_shape(graphs):
     for graph in graphs:
         profile, output = profile_file(graph.path), run(graph.path)
@@ -51,12 +52,14 @@ def test_every_calibration_graph_runs_at_its_stated_precision_and_shape(graphs):
         assert np.isfinite(output).all(), graph.model
 
 
+@pytest.mark.slow
 def test_calibration_graphs_are_the_same_every_time(graphs, tmp_path):
     again = write_calibration_graphs(tmp_path)
     assert [graph.path.read_bytes() for graph in again] == [g.path.read_bytes() for g in graphs]
     assert len({graph.path for graph in graphs}) == len(graphs)
 
 
+@pytest.mark.slow
 def test_every_operator_with_macs_is_in_two_calibration_families(graphs):
     families = defaultdict(set)
     for graph in graphs:

@@ -25,6 +25,7 @@ def result_in_micro(layer):
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp32"])
+@pytest.mark.slow
 def test_the_layers_in_turn_give_the_models_output(tmp_path, precision):
     net = Network(precision)
     x = net.conv(net.input(1, 8, 8, 3), 4, stride=2)

@@ -46,6 +46,7 @@ def test_a_given_shape_sets_the_passes():
     assert (given.totals["macs"], given.caveats()) == (100 * 28 + 8, [])
 
 
+@pytest.mark.slow
 def test_a_loop_without_end_is_listed():
     profile = profile_file(recurrent_network(5, stride=0).content())
     assert (profile.uncounted_ops, profile.totals["macs"]) == (["WHILE"], 8)

@@ -24,6 +24,7 @@ def assert_shapes_are_literts(content):
     assert all(tensor.certain for tensor in tensors)
 
 
+@pytest.mark.slow
 def test_generated_graphs_that_join_split_slice_pad_and_fold_an_open_axis():
     for seed in range(150):
         graph = RandomGraph(seed)
@@ -98,6 +99,7 @@ def test_an_output_with_no_stored_shape_gets_literts(case):
     assert_shapes_are_literts(writer.content())
 
 
+@pytest.mark.slow
 def test_third_party_shapes_are_literts(reference_data):
     names = ("mlperf_kws_ref_model", "mlperf_str_ww_ref_model", "litert_feed_forward_bmm")
     for name in (*names, "mediapipe_face_detection_front"):
@@ -218,6 +220,7 @@ def test_an_embedding_table_counts_whole_and_its_unread_rows_are_named():
     assert profile_file(graph.writer.content()).caveats() == []  # the last layer reads it all
 
 
+@pytest.mark.slow
 def test_a_plain_script_can_give_shapes(tmp_path):
     tiny_model(tmp_path / "m.tflite", width=4)
     (tmp_path / "script.py").write_text(

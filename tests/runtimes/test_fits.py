@@ -190,6 +190,7 @@ def test_unknown_ram_takes_a_budget_and_a_measured_arena_is_not_doubted():
     assert verdict(model, measured_arena_bytes=2**20 - 16) == (True, [])
 
 
+@pytest.mark.slow
 def test_another_shape_gets_its_own_ram_and_never_a_yes():
     larger = built(convolution(8), shapes=[(1, 100, 100, 3)])
     assert check_fit(larger, M4).ram_bytes == check_fit(built(convolution(100)), M4).ram_bytes
@@ -244,6 +245,7 @@ def test_cmsis_nn_has_faults_of_its_own(faulty, sound):
     assert check_fit(built(faulty), REFERENCE).fits and check_fit(built(sound), M4).fits
 
 
+@pytest.mark.slow
 def test_a_damaged_file_is_judged_or_refused_in_words():
     def make(net):
         x = net.pool(net.depthwise(net.conv(net.input(1, 9, 8, 3), 12, stride=2)), kind="AVERAGE")

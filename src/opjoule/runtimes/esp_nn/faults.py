@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import inf
 
 from opjoule.graph.model import Operator
-from opjoule.runtimes.esp_nn.memory import needs, repacks
+from opjoule.runtimes.esp_nn.memory import needs
 from opjoule.runtimes.esp_nn.paths import (
     BAND_3X3_BYTES,
     BAND_WIDENED_BYTES,
@@ -97,7 +97,7 @@ def _has_inner_window(axis: Axis) -> bool:
 def _depthwise(layer: Convolution, patched: bool) -> Iterator[Fault]:
     route, rows, columns = layer.route, layer.rows, layer.columns
     # The scratch is sized for the fast path, but such a layer takes the repacking one (esp-nn #30).
-    if route is Route.DEPTHWISE_FAST and repacks(layer):
+    if route is Route.DEPTHWISE_FAST and layer.repacks:
         cause = f"its padding is uneven ({_padding(layer)}), so it overruns its scratch buffer"
         yield Fault("wrong_outputs", cause, _PAD_FIRST)
     # It asks for three rows of scratch, and then pads the whole input into them.

@@ -13,7 +13,7 @@ def needs(operator: Operator) -> Needs:
     scratch, kept, stack = plain_needs(operator)
     if layer := convolution(operator):
         scratch = [*scratch, _scratch_bytes(layer)]
-        if repacks(layer) and not layer.dilated:  # a bias, a multiplier and a shift
+        if layer.repacks and not layer.dilated:  # a bias, a multiplier and a shift
             stack += 12 * round_up(layer.channels, 16)
     elif on_int8(operator, "SOFTMAX"):
         scratch = [4 * sum(operator.operand(0).shape[1:2])]  # the second axis, whatever the rank
@@ -25,12 +25,6 @@ def needs(operator: Operator) -> Needs:
 def plain_needs(operator: Operator) -> Needs:
     """With the kernels in plain C."""
     return reference_needs(operator)._replace(stack_bytes=_FRAMES_BYTES)
-
-
-def repacks(layer: Convolution) -> bool:
-    """Whether a depthwise layer is copied to a multiple of 16 channels."""
-    lopsided = layer.route is Route.DEPTHWISE_FAST and layer.rows.lead != layer.columns.lead
-    return lopsided or layer.route is Route.DEPTHWISE_REPACKED
 
 
 def _scratch_bytes(layer: Convolution) -> int:
