@@ -217,6 +217,28 @@ def transposed(channels, kernel):
     return lambda net: net.transpose_conv(net.input(1, 4, 4, channels), 4, kernel, 2)
 
 
+def activated_transposed(zero_point):
+    def make(net):
+        y = transposed(8, 2)(net)
+        net.writer.subgraph.operators[0].builtinOptions.fusedActivationFunction = 1  # ReLU
+        net.writer.subgraph.tensors[y.position].quantization.zeroPoint = [zero_point]
+        return y
+
+    return make
+
+
+def maximum(*shape):
+    def make(net):
+        inputs, y = (
+            [net.input(1, 3, 3, 2), net.input(*shape)],
+            net.writer.tensor([1, 3, 3, 2], "int8"),
+        )
+        net.writer.operator("MAXIMUM", inputs, [y])
+        return y
+
+    return make
+
+
 def lstm(steps, clip):
     def make(net):
         y = net.lstm(net.input(1, steps, 4), 4)
@@ -235,6 +257,8 @@ def transposition(*shape):
     [
         (transposed(8, 4), transposed(8, 2)),
         (transposed(16, 4), transposed(17, 4)),
+        (activated_transposed(-100), activated_transposed(-128)),
+        (maximum(3, 1, 1), maximum(1, 3, 1)),
         (lstm(1, 10.0), lstm(2, 10.0)),
         (lstm(3, 0.0), lstm(3, 10.0)),
         (transposition(2, 2, 2, 2, 2), transposition(2, 2, 2, 2)),

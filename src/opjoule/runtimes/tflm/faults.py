@@ -5,7 +5,7 @@ them to the tflite-micro wheel on seeded graphs.
 """
 
 from collections.abc import Iterator
-from math import isclose
+from math import inf, isclose
 
 import numpy as np
 from ai_edge_litert.schema_py_generated import ActivationFunctionType as Activation
@@ -109,7 +109,11 @@ _FIXED_OUTPUTS = {
     **{(name, "int16"): (2**-15, 0) for name in ("LOGISTIC", "SOFTMAX", "TANH")},
     ("LOG_SOFTMAX", "int8"): (2**-4, 127),
 }
-_ACTIVATION_BOUNDS = {Activation.RELU_N1_TO_1: 1, Activation.RELU6: 6}
+ACTIVATION_RANGES = {
+    Activation.RELU: (0, inf),
+    Activation.RELU_N1_TO_1: (-1, 1),
+    Activation.RELU6: (0, 6),
+}
 # These work out their output's shape on loading. All others take the stored one.
 _RESHAPING = ("DEPTH_TO_SPACE", "GATHER", "GATHER_ND", "L2_POOL_2D", "SPACE_TO_DEPTH")
 _DETECTION = "TFLite_Detection_PostProcess"
@@ -353,7 +357,8 @@ def _activation(operator: Operator) -> Iterator[Fault]:
     activation, output = operator.option("FusedActivationFunction", 0), operator.outputs[0]
     if activation and (operator.name, output.dtype) == ("ADD", "int32"):
         yield Fault("wrong_outputs", "it ignores its activation in int32", _OWN_LAYER)
-    if _is_integer(operator) and _ACTIVATION_BOUNDS.get(activation, 0) > 2**31 * output.scale:
+    _, bound = ACTIVATION_RANGES.get(activation, (0, 0))
+    if _is_integer(operator) and 2**31 * output.scale < bound < inf:
         yield _scale_fault("its activation's bound overflows at its output's scale")
 
 
