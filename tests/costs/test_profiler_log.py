@@ -55,7 +55,7 @@ FORMS = {
     "all three": lambda times: text(times) + csv(times) + totals(times),
     "a serial monitor's": lambda times: [
         *("\xff\xfe boot", "Invoke took 99 ticks (0 ms)."),
-        *(f"12:00:01.250 -> {line}" for line in (text(times) * 4)[5:-3]),
+        *(f"12:00:01.250 -> \x1b[0;32m{line}" for line in (text(times) * 4)[5:-3]),
     ],
 }
 

@@ -15,7 +15,7 @@ from opjoule.analysis.cost_model import (
     samples_in,
 )
 from opjoule.analysis.evidence import Evidence
-from opjoule.api.inputs import AnyModel, model_file
+from opjoule.api.inputs import AnyModel
 from opjoule.api.sources import as_measured, cost_model, number_of, pairs_of, path_of
 from opjoule.common.errors import OpjouleError
 from opjoule.common.options import listed
@@ -26,7 +26,6 @@ from opjoule.costs.model import CostModel, measurements_of
 from opjoule.costs.prediction import LATENCY, Result
 from opjoule.costs.profiler_log import read_log
 from opjoule.costs.saved import is_saved_model, save
-from opjoule.graph.file import ModelFile
 from opjoule.tabular.table import Where
 
 _Path = str | os.PathLike[str]
@@ -76,8 +75,7 @@ def fit(
         if not (paths or logs):
             raise OpjouleError(f"Give a table, a campaign or a --log to calibrate {board} with.")
         evidence = read_one_rig(paths, **options, needs_family=False) if paths else None
-        like = [model_file(b"", shapes=shapes)]
-        model = _calibrated(cost_model(board, **settings), evidence, logs, tick_hz, like)
+        model = _calibrated(cost_model(board, **settings), evidence, logs, tick_hz, shapes)
     model.require_costs()
     if credit:
         both = " ".join(filter(None, (credit, board and model.board.credit)))
@@ -100,10 +98,10 @@ def _calibrated(
     evidence: Evidence | None,
     logs: Sequence[tuple[AnyModel, _Path]],
     tick_hz: float | None,
-    like: Sequence[ModelFile],
+    shapes: Sequence[Sequence[int]],
 ) -> CostModel:
     campaigns = evidence if evidence and evidence.sources else None
-    results = _results_in(evidence, like) if evidence and not campaigns else []
+    results = _results_in(evidence, shapes) if evidence and not campaigns else []
     board = replace(start.board, simulated=bool(evidence and evidence.simulated))
     if start.kernel_costs is None:
         if logs or campaigns:
@@ -123,7 +121,7 @@ def _calibrated(
             "their layers in full. Measure again, or fit them without --board."
         )
     for given, file in logs:
-        model, path = as_measured(model_file(given), like), path_of(file)
+        model, path = as_measured(given, shapes), path_of(file)
         expected_s = start.priced(model).estimates[LATENCY].value
         timings, rate_hz = read_log(path, model.profile, expected_s, board.require_clock(), tick_hz)
         results.append(whole := Result(model, LATENCY, sum(each.seconds for each in timings)))
@@ -136,9 +134,9 @@ def _calibrated(
     return CostModel.of(costs, board, measured)
 
 
-def _results_in(table: Evidence, like: Sequence[ModelFile]) -> list[Result]:
+def _results_in(table: Evidence, shapes: Sequence[Sequence[int]]) -> list[Result]:
     results = []
     for row in outcomes_in(table).to_dict("records"):
-        model = as_measured(model_file(row["path"]), like)
+        model = as_measured(row["path"], shapes)
         results += [Result(model, name, row[name]) for name in OUTCOMES if row[name] > 0]
     return results

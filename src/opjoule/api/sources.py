@@ -38,8 +38,8 @@ def cost_model(
 ) -> CostModel:
     """That of a shipped `board` or of the user's `source`, as the other arguments change it.
 
-    `models` are those to be priced. A file of `scale_by` that is among them, or that leaves its
-    sizes open, is taken at their signature and shapes.
+    `models` are those to be priced. A file of `scale_by` that is among them is taken at their
+    signature and shapes, and one that leaves its sizes open at their shapes.
     """
     if (board is None) == (source is None):
         raise OpjouleError("Give either a board or a source of measurements, and not both.")
@@ -51,7 +51,7 @@ def cost_model(
         number_of(clock_mhz, "clock_mhz"), number_of(power_w, "power_w"), weights_in
     )
     results = [
-        Result(as_measured(model_file(model), models), *_reading(value))
+        Result(_scale_model(model, models), *_reading(value))
         for model, value in pairs_of(scale_by, "scale_by")
     ]
     return found.scaled_by(results) if results else found
@@ -88,19 +88,20 @@ def _reading(given: object) -> tuple[str, float]:
     return LATENCY if quantity[0] == "time" else GROSS_ENERGY, quantity[1]
 
 
-def as_measured(file: ModelFile, models: Sequence[ModelFile]) -> LoadedModel:
-    stored = load_model(file)
+def as_measured(model: AnyModel, shapes: Sequence[Sequence[int]]) -> LoadedModel:
+    """A file ran at its stored shapes, unless it leaves them open."""
+    stored = load_model(file := model_file(model))
+    if shapes and stored.profile.open_inputs:
+        return load_model(file._replace(shapes=model_file(file.source, None, shapes).shapes))
+    return stored
+
+
+def _scale_model(model: AnyModel, models: Sequence[ModelFile]) -> LoadedModel:
+    file = model_file(model)
     asked = [each for each in models if each.signature or each.shapes]
-    if not asked:
-        return stored
-    digest, profile = file.sha256(), stored.profile
-    if same := next((each for each in asked if each.sha256() == digest), None):
+    if same := next((each for each in asked if each.content() == file.content()), None):
         return load_model(same)
-    signature = asked[0].signature if asked[0].signature in profile.signatures else None
-    chosen = load_model(file._replace(signature=signature))
-    if not chosen.profile.open_inputs:
-        return chosen
-    return load_model(file._replace(signature=signature, shapes=asked[0].shapes))
+    return as_measured(file, asked[0].shapes if asked else ())
 
 
 def _opened(path: Path) -> CostModel:

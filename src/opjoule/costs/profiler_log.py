@@ -20,11 +20,11 @@ from opjoule.graph.profile import Profile
 MAX_BYTES = 10_000_000
 # A serial monitor may put a time before each line. Tags in lower case are the user's own events.
 _TAG = r"\b(?P<tag>[A-Z][A-Z\d_]+)"
-_EVENTS = (
-    re.compile(_TAG + r" took (?P<ticks>-?\d{1,20}) ticks \((?P<ms>-?\d{1,20}) ms\)"),
-    re.compile(r'\b\d+"?[,;\t] *"?' + _TAG + r'"?[,;\t] *"?(?P<ticks>-?\d{1,20})\b'),
-)
-_TOTALS = re.compile(_TAG + r'"?[,;\t] *"?(?P<ticks>-?\d{1,20})\b')
+_COMMA, _TICKS = r'[" ]*[,;\t][" ]*', r"(?P<ticks>-?\d{1,20})(?![.\d])"
+_TEXT = re.compile(rf"{_TAG}\s+took\s+{_TICKS}\s+ticks\s+\((?P<ms>-?\d{{1,20}})\s+ms\)")
+_CSV = re.compile(rf"\d{_COMMA}{_TAG}{_COMMA}{_TICKS}")
+_TOTALS = re.compile(_TAG + _COMMA + _TICKS)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # as ESP-IDF's monitor adds
 # The first inference alone also sets up the variables, so these are left out of the match.
 _SET_UP = ("CALL_ONCE", "VAR_HANDLE", "ASSIGN_VARIABLE")
 _TIMER_TICKS_HZ = 1e6
@@ -75,8 +75,8 @@ def _events(path: Path) -> tuple[list[Event], bool]:
         raise OpjouleError(f"There is no file {printable(path)}. Name a saved profiler's log.")
     refuse_if_larger(path, MAX_BYTES)
     text = path.read_text(encoding="utf-8-sig", errors="replace")  # a reset leaves stray bytes
-    for form in (*_EVENTS, _TOTALS):
-        if found := [match.groupdict() for match in form.finditer(text)]:
+    for form in (_TEXT, _CSV, _TOTALS):
+        if found := [match.groupdict() for match in form.finditer(_COLOUR.sub("", text))]:
             events = [
                 Event(each["tag"], int(each["ticks"]), int(each.get("ms", 0))) for each in found
             ]
