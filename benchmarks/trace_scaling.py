@@ -72,9 +72,9 @@ def peak_bytes() -> int:
 
 def cost(path: Path, warm_up: Path) -> tuple[float, int]:
     """CPU seconds, and the rise in peak memory. The tiny `warm_up` trace pays for late imports."""
-    summarise(read_export(warm_up, Options(voltage_v=1.0)))
+    summarise(read_export(Options(trace=warm_up, voltage=1.0)))
     before_bytes, started_s = peak_bytes(), time.process_time()
-    window = summarise(read_export(path, Options(voltage_v=1.0))).windows[0]
+    window = summarise(read_export(Options(trace=path, voltage=1.0))).windows[0]
     assert window.mean_power_w and abs(window.mean_power_w - 0.2) < 0.01
     return time.process_time() - started_s, peak_bytes() - before_bytes
 

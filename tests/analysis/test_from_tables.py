@@ -156,6 +156,7 @@ def test_tables_of_one_name_are_rigs_by_their_folders(tmp_path):
     [
         ("", {}, "It is empty"),
         (HEADER, {}, "No row of"),
+        (HEADER[:-1] + ",accuracy\na,,1,1,0.9\n", {}, "No row of"),
         (HEADER + "a,x,1,-1\n", {}, r"(?s)No row of.*line 2 \(a\): energy_mj is negative"),
         (CLEAN.replace("family", "kind"), {}, "no column of family.*--column family="),
         (CLEAN.replace("energy_mj", "energy"), {}, "--unit energy="),

@@ -45,6 +45,8 @@ def test_there_is_no_figure_per_inference_without_a_count(tmp_path, capsys):
         ("trace.csv --voltage 3 --idle 0:2", "also say where the inferences ran"),
         ("trace.csv --column x", "write OURS=THEIRS"),
         ("trace.csv --column volts=x", "one of time, power, current, voltage"),
+        ("trace.csv --window 0:nan", "finite number"),
+        ("trace.csv --inferences 0", "greater than 0"),
         ("capture.jls", "Export it as CSV"),
         ("absent.csv", "absent.csv"),
         (".", "is a folder"),
@@ -61,16 +63,7 @@ def test_a_mistake_gives_a_message_and_no_number(tmp_path, monkeypatch, capsys, 
     assert message in printed.err
 
 
-@pytest.mark.parametrize(
-    "flag",
-    [
-        "--window=1-2",
-        "--idle=0,5:2",
-        "--window=0:nan",
-        "--inferences=0",
-        "--voltage=-3",
-    ],
-)
+@pytest.mark.parametrize("flag", ["--window=1-2", "--idle=0,5:2"])
 def test_a_mistyped_flag_shows_how_to_write_it(capsys, flag):
     with pytest.raises(SystemExit):
         main(["integrate", "trace.csv", flag])

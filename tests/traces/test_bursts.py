@@ -258,7 +258,7 @@ def test_a_plot_replaces_only_an_earlier_plot(tmp_path, name):
         {"window": "2:12"},
         {"idle": 5},
         {"inferences": 2.5},
-        {"voltage": "3.3"},
+        {"voltage": "high"},
         {"column": "power=x"},
     ],
 )

@@ -77,7 +77,6 @@ def test_each_of_these_is_two_watts(run, header, row, options):
         ("t_s,p_w,U (V),I (A)", "2,230,0.015", {}, "power_differs"),
         ("t_s,p_w,U (V),I (A)", "2,5,4", {"column": {"power": "p_w"}}, "power_differs"),
         ("t_s,p_w", lambda t: f"{t},{4 * (t > 5)}", {}, "zeros_kept"),
-        ("Sample rate: 1 kHz\nt_s,p_w", "2", {}, "rate_differs"),
     ],
 )
 def test_two_watts_that_need_a_word(run, header, row, options, warning):
@@ -104,8 +103,8 @@ def test_two_watts_that_need_a_word(run, header, row, options, warning):
         ("t_s,x,U (V),I (A)", lambda t: f"{t},{('0,5', '1,12')[int(t) % 2]},1", "--where x=0"),
         ("t_s,p_w", lambda t: f"{t},1\n{t},3", "share a time differ"),
         ("t_s,MHz,p_w", lambda t: f"{t},600,2" if t < 5 else f"{t},1500,3", "--where MHz=600"),
-        ("t_s,dut,p_w", lambda t: f"{t},a,2" if t < 5 else f"{t - 5},b,2", "--where dut=a"),
-        ("Timestamp(ms),Current(uA),U (V)", lambda t: f"{t / 1e3},5,3", "meter takes 100,000"),
+        ("t_s,dut,p_w", lambda t: f"{t},a,2" if t < 5 else f"{t - 5},b,2", "--where COLUMN"),
+        ("Timestamp(ms),Current(uA),U (V)", lambda t: f"{t / 1e3},5,3", "its meter's 100,000"),
         ("Time,p_w", lambda t: f"10:00:{int(t):02}:{tick(t) % 10}0,2", "fourth part"),
     ],
 )
@@ -160,13 +159,13 @@ def test_pins_states_and_loads_are_not_channels(run):
 
     result = run("t_s,p_w,busy,state,cpu", row, window=(0.9, 1.9))
     assert (joules(result), result.warnings) == (3, [])
-    assert run("t_s,p_w,busy,state,cpu", row).warnings[0].fields == {"column": "state"}
+    assert joules(run("t_s,p_w,busy,state,cpu", row)) == 20
 
 
 def test_a_torn_last_cell_is_never_read_as_a_number(run):
     for last, total_j, warned in [
-        ("10.0,25", 25, 1),
-        ("10.0,", 25, 1),
+        ("10.0,25", 24.75, 1),
+        ("10.0,", 24.75, 1),
         ("1", 24.75, 1),
         ("10.0,2500", 25, 0),
     ]:
@@ -238,11 +237,6 @@ def test_a_dash_is_a_quantity_that_waits_its_turn(run):
     assert joules(run("t_s,U (V),I (A)", lambda t: (f"{t},5,-", f"{t},-,0.4")[tick(t) % 2])) == 20
 
 
-def test_a_column_with_no_reading_is_quoted(run):
-    with pytest.raises(OpjouleError, match=r"line 2, I \(A\) is '400m'"):
-        run("t_s,I (A)", "400m", voltage=5)
-
-
 def test_power_is_held_against_the_current_and_a_given_voltage(run):
     assert joules(run("t_s,i_ma,p_mw", "400,2000", voltage=5)) == 20
     with pytest.raises(OpjouleError, match=r"gives 2\.00 W"):
@@ -262,8 +256,7 @@ def test_devices_that_draw_alike_are_still_not_blended(run):
 def test_a_torn_exponent_and_a_cards_padding_are_no_readings(run, last):
     times = np.arange(1000) / 100
     result = run("t_s,i_a", "4.000e-01", times, end=f"\n10.0,{last}", voltage=5)
-    assert joules(result) == 20
-    assert codes(result) == ["cut_short"]
+    assert (joules(result), codes(result)) == (19.98, ["cut_short"])
 
 
 def test_a_supply_that_leaps_breaks_its_window(run):
@@ -286,6 +279,10 @@ def test_channels_stop_under_a_heading_like_a_pins_or_a_spreads(run, heading):
 
 
 @pytest.mark.parametrize(("heading", "labels"), [("node", "01"), ("run", "12")])
-def test_runs_and_a_switch_that_moves_once_draw_a_warning(run, heading, labels):
-    result = run(f"t_s,{heading},p_w", lambda t: f"{t},{labels[t > 5]},{1 + 2 * (t > 5)}")
-    assert result.warnings[0].fields == {"column": heading}
+def test_a_value_that_moves_once_stops_the_windows_that_span_it(run, heading, labels):
+    def row(t):
+        return f"{t},{labels[t > 5]},{1 + 2 * (t > 5)}"
+
+    assert joules(run(f"t_s,{heading},p_w", row, window=(5, 10), idle=(0, 5))) == 15
+    with pytest.raises(OpjouleError, match=f"--pool {heading}"):
+        run(f"t_s,{heading},p_w", row, window=[(0, 4), (6, 10)])

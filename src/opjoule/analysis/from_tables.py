@@ -168,7 +168,7 @@ class _Table:
         if unread := self._unread():
             self._note("unread_columns", f": these columns are not read: {', '.join(unread)}.")
         if "accuracy" in read:
-            rows["accuracy"] = self._text("accuracy").map(_score).astype(float)
+            rows["accuracy"] = self._text("accuracy")[rows.index].map(_score).astype(float)
         for ours, outcome in _OUTCOMES.items():
             usable = self._usable(ours, rows.index, "reading") if ours in read else pd.Series()
             rows[outcome] = usable.reindex(rows.index).astype(float)
@@ -306,12 +306,7 @@ class _Table:
         return self._columns.numbers(self._read[ours])
 
     def _unread(self) -> list[str]:
-        read = {
-            self._table.columns[position]
-            for column in self._read.values()
-            for position in (column.position, column.units_at)
-            if position is not None
-        }
+        read = {self._table.columns[at] for each in self._read.values() for at in each.positions}
         return [name for name in self._table.columns if name and name not in read]
 
 

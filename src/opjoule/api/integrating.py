@@ -1,32 +1,28 @@
 """`opjoule integrate` as a function: from a meter's export to joules per window and inference."""
 
 import logging
-import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+import reprlib
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from numbers import Real
-from pathlib import Path
 from typing import Any
+
+from pydantic import ValidationError
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
-from opjoule.common.options import listed
 from opjoule.common.text import printable
 from opjoule.traces.bursts import find_bursts, rough_bursts
-from opjoule.traces.export import ActiveWindow, Export, Options
+from opjoule.traces.export import ActiveWindow, Options, Span
 from opjoule.traces.formats import read_export
 from opjoule.traces.plot import plot_trace, require_plot_path
-from opjoule.traces.summary import Summary, WindowEnergy, summarise
-from opjoule.traces.trace import Edges
+from opjoule.traces.summary import WindowEnergy, summarise
 from opjoule.traces.windows import idles_between, placement_warnings, windows_of
 
 logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 _SLOW_BYTES = 200_000_000
 _SUPPLY_V = (0.4, 60.0)
-
-Span = tuple[float | None, float | None]  # seconds; None is the trace's start or end
 
 
 @dataclass(frozen=True)
@@ -71,21 +67,21 @@ def integrate(
     The options are the command's flags: `--window 2:12` is `window=(2, 12)`, or a list of such
     pairs, and `--unit time=ms` is `unit={"time": "ms"}`. Warnings are logged as well as returned.
     """
-    path, picture = _path("trace", trace), None if plot is None else _path("plot", plot)
-    windows, idles = _spans("window", window), _spans("idle", idle)
-    if sum(map(bool, (windows, auto, marker))) > 1:
+    given = {name: value for name, value in locals().items() if value is not None}
+    try:
+        options = Options(**given)
+    except ValidationError as error:
+        name, fault = error.errors()[0]["loc"][0], error.errors()[0]["msg"]
+        raise OpjouleError(f"{name} is {reprlib.repr(given.get(str(name)))}. {fault}.") from None
+    if sum(map(bool, (options.window, auto, marker))) > 1:
         raise OpjouleError("Give only one of --window, --auto and --marker.")
-    for name, value in {"voltage": voltage, "rate": rate, "max_gap": max_gap}.items():
-        if value is not None and not (isinstance(value, Real) and 0 < value < math.inf):
-            raise OpjouleError(f"{name} is {value!r}. Give a number above zero.")
-    if inferences is not None and not (
-        isinstance(inferences, Real) and inferences >= 1 and inferences % 1 == 0
-    ):
-        raise OpjouleError(f"inferences is {inferences!r}. Give a whole number above zero.")
-    flags = _names("column", column), _names("unit", unit), _names("where", where)
-    options = Options(
-        voltage, max_gap, rate, *flags, listed(pool), marker and str(marker), trust_readings
-    )
+    try:
+        return _integrate(options)
+    except OSError as error:
+        raise OpjouleError(f"{error.filename or options.trace}: {error.strerror}.") from error
+
+
+def _integrate(options: Options) -> Integration:
     warnings: list[Notice] = []
 
     def warn(notices: Sequence[Notice]) -> None:
@@ -93,118 +89,47 @@ def integrate(
         for notice in notices:
             logger.warning("%s", notice)
 
-    if voltage and not _SUPPLY_V[0] <= voltage <= _SUPPLY_V[1]:
-        sentence = f"A supply of {voltage:g} V is implausible for a board. --voltage takes volts."
+    if options.voltage and not _SUPPLY_V[0] <= options.voltage <= _SUPPLY_V[1]:
+        sentence = f"A supply of {options.voltage:g} V is implausible. --voltage takes volts."
         warn([Notice("implausible_voltage", sentence)])
-    try:
-        if picture:
-            require_plot_path(picture)
-        if path.is_file() and (size_bytes := path.stat().st_size) > _SLOW_BYTES:
-            logger.info("Reading %s MB", f"{size_bytes / 1e6:,.0f}")
-        export = read_export(path, options)
-        warn(export.warnings)
-        summary: Summary | None = None
-        try:
-            count = None if inferences is None else int(inferences)
-            summary, shown_idles = _summarise(export, windows, idles, count, auto, warn)
-        finally:
-            if picture:  # also after a stop, which the picture may explain
-                shown = (summary.windows, shown_idles) if summary else ([], [])
-                plot_trace(picture, printable(path.name), export.trace, *shown)
-                logger.info("Plot: %s", picture)
-    except OSError as error:
-        raise OpjouleError(f"{error.filename or path}: {error.strerror}.") from error
-    return Integration(
-        FORMAT_VERSION,
-        export.format,
-        export.columns,
-        len(export.trace.time_s),
-        export.trace.end_s,
-        summary.windows,
-        summary.gross_energy_j,
-        summary.energy_j,
-        summary.latency_s,
-        warnings,
-    )
-
-
-def _summarise(
-    export: Export,
-    window_spans: list[Span],
-    idle_spans: list[Span],
-    inferences: int | None,
-    auto: bool,
-    warn: Callable[[Sequence[Notice]], None],
-) -> tuple[Summary, list[Edges]]:
-    """Place the windows and the idle spans, integrate them, and check where they lie."""
-    trace = export.trace
+    if options.plot:
+        require_plot_path(options.plot)
+    if options.trace.is_file() and (size_bytes := options.trace.stat().st_size) > _SLOW_BYTES:
+        logger.info("Reading %s MB", f"{size_bytes / 1e6:,.0f}")
+    export = read_export(options)
+    warn(export.warnings)
+    trace, inferences, summary = export.trace, options.inferences, None
     windows, given_idles = (
         [(start_s or 0.0, trace.end_s if end_s is None else end_s) for start_s, end_s in spans]
-        for spans in (window_spans, idle_spans)
+        for spans in (options.window, options.idle)
     )
     found, idles = list[ActiveWindow](), given_idles
-    pulses, heights_w, remarks = find_bursts(trace) if auto else (export.marks, None, [])
-    if pulses:
-        found, doubts = windows_of(trace, pulses, inferences, heights_w)
-        warn(remarks + doubts + _count_warnings(len(found), inferences, auto))
-        idles = idles or idles_between(trace, pulses)
-    summary = summarise(export, windows, idles, None if found else inferences, found)
-    warn(summary.warnings)
-    own = auto or (export.runs and not windows)  # such windows need no second opinion
-    placed = {
-        index: (each.start_s, each.end_s)
-        for index, each in enumerate(summary.windows)
-        if each.status == "ok" and not own
+    try:
+        pulses, heights_w, remarks = (
+            find_bursts(trace) if options.auto else (export.marks, None, [])
+        )
+        if pulses:
+            found, doubts = windows_of(trace, pulses, inferences, heights_w)
+            warn(remarks + doubts)
+            idles = idles or idles_between(trace, pulses)
+        summary = summarise(export, windows, idles, None if found else inferences, found)
+        warn(summary.warnings)
+    finally:
+        if options.plot:  # also after a stop, which the picture may explain
+            shown = (summary.windows, idles) if summary else ([], [])
+            plot_trace(options.plot, printable(options.trace.name), trace, *shown)
+            logger.info("Plot: %s", options.plot)
+    own = options.auto or (export.runs and not windows)  # such windows need no second opinion
+    sound = {
+        at: (w.start_s, w.end_s) for at, w in enumerate(summary.windows) if not (w.reason or own)
     }
-    if placed or given_idles:
-        checked_idles = given_idles if auto else idles
+    if sound or given_idles:
         warn(
             placement_warnings(
-                trace, rough_bursts(trace), placed, checked_idles, bool(export.marks)
+                trace, rough_bursts(trace), sound, given_idles if options.auto else idles
             )
         )
-    return summary, idles
-
-
-def _count_warnings(windows: int, inferences: int | None, auto: bool) -> list[Notice]:
-    if (inferences or 1) > 1 and inferences == windows:
-        sentence = (
-            f"--inferences is the count in each window. If each of these {windows:,} is one "
-            "inference, pass --inferences 1."
-        )
-        return [Notice("count_of_windows", sentence)]
-    sentence = (
-        "Power alone cannot tell warm-up runs from timed ones. If a burst holds both, count "
-        "both in --inferences."
+    figures = vars(summary) | {"warnings": warnings}
+    return Integration(
+        FORMAT_VERSION, export.format, export.columns, len(trace.time_s), trace.end_s, **figures
     )
-    return [Notice("warm_up", sentence)] if auto and (inferences or 1) > 1 else []
-
-
-def _path(name: str, given: Any) -> Path:
-    if not isinstance(given, str | os.PathLike):
-        raise OpjouleError(f"{name} is a {type(given).__name__}. Give the path of a file.")
-    return Path(given)
-
-
-def _spans(name: str, given: Any) -> list[Span]:
-    """One pair of seconds, or several, as a list."""
-    try:
-        spans = [] if given is None else list(given)
-        one = len(spans) == 2 and all(end is None or isinstance(end, Real) for end in spans)
-        pairs = [
-            [end if end is None else end + 0.0 for end in span]
-            for span in ([spans] if one else spans)
-        ]
-        return [(start_s, end_s) for start_s, end_s in pairs]
-    except (TypeError, ValueError):
-        raise OpjouleError(
-            f"{name} is {given!r}. Give seconds, as in (2, 12), or a list of such pairs."
-        ) from None
-
-
-def _names(name: str, given: Any) -> dict[str, Any]:
-    if given is not None and not isinstance(given, Mapping):
-        raise OpjouleError(f"{name} is {given!r}. Give a dict, with a key for each --{name}.")
-    return {
-        str(key): value if name == "where" else str(value) for key, value in (given or {}).items()
-    }

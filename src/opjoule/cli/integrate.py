@@ -13,7 +13,6 @@ Examples:
 
 import argparse
 import json
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,14 +36,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--idle": "where nothing ran, for net energy; best given on both sides",
     }.items():
         add(flag, type=_window, action="append", default=[], metavar="A:B", help=summary)
-    add("--inferences", type=_count, metavar="N", help="inferences in each window")
+    add("--inferences", type=float, metavar="N", help="inferences in each window")
     add("--plot", type=Path, metavar="FILE", help="draw the trace and its windows: png, svg or pdf")
     for flag, (metavar, summary) in {
         "--voltage": ("VOLTS", "the supply, for a trace of current alone"),
         "--rate": ("HZ", "the meter's samples a second (default for results.json: 1000)"),
         "--max-gap": ("SECONDS", "the longest step between CSV rows that is not a gap"),
     }.items():
-        add(flag, type=_positive, metavar=metavar, help=summary)
+        add(flag, type=float, metavar=metavar, help=summary)
     add(
         "--column",
         action="append",
@@ -107,28 +106,9 @@ def _cell(value: float | None, unit: str) -> str:
     return "" if value is None else si_text(value, unit, digits=6)
 
 
-def _number(text: str) -> float:
+def _window(text: str) -> tuple[float | None, float | None]:
     try:
-        return float(text)
+        start_s, end_s = (float(end) if end.strip() else None for end in text.split(":"))
     except ValueError:
-        return math.nan
-
-
-def _window(text: str) -> tuple[float, float | None]:
-    start, colon, end = (part.strip() for part in text.partition(":"))
-    start_s, end_s = _number(start or "0"), _number(end or "0")
-    if not (colon and math.isfinite(start_s) and math.isfinite(end_s)):
-        raise argparse.ArgumentTypeError(f"write seconds as in 2.5:12.5, not {text!r}")
-    return start_s, end_s if end else None
-
-
-def _positive(text: str) -> float:
-    if not 0 < (value := _number(text)) < math.inf:
-        raise argparse.ArgumentTypeError(f"write a number above zero, as in 3.3, not {text!r}")
-    return value
-
-
-def _count(text: str) -> int:
-    if not ((value := _number(text)) >= 1 and value.is_integer()):
-        raise argparse.ArgumentTypeError(f"write a whole number above zero, not {text!r}")
-    return int(value)
+        raise argparse.ArgumentTypeError(f"write seconds as in 2.5:12.5, not {text!r}") from None
+    return start_s, end_s

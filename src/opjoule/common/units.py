@@ -2,8 +2,6 @@
 
 import math
 
-from opjoule.tabular.units import scale_of  # noqa: F401  # MOVED
-
 OUTCOMES = ("energy_j", "gross_energy_j", "latency_s")  # the first that a rig has leads
 OUTCOME_NAMES = {"energy_j": "net energy", "gross_energy_j": "gross energy", "latency_s": "latency"}
 OUTCOME_UNITS = {"energy_j": "J", "gross_energy_j": "J", "latency_s": "s"}

@@ -28,6 +28,10 @@ class Column:
     scale: float | None
     units_at: int | None = None  # the position of a column that gives each row's unit
 
+    @property
+    def positions(self) -> list[int]:
+        return [self.position] if self.units_at is None else [self.position, self.units_at]
+
 
 @dataclass
 class Columns:

@@ -3,16 +3,17 @@
 import csv
 import io
 import math
+import re
 import warnings
 import zipfile
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,7 @@ from opjoule.tabular.units import PHYSICAL, scale_of
 
 MAX_TABLE_BYTES = 100_000_000  # also of a workbook, once it is unpacked
 _HEADER_LINES = 200  # how far down the header may stand
-_LONGEST_LINE = 100_000
+_LONGEST_LINE = 100_000  # under the limit of `csv`
 _HEAD_ROWS = 1_000
 _CHUNK_ROWS = 100_000
 _TAIL_BYTES = 4096
@@ -57,16 +58,19 @@ class UserTable:
     @cached_property
     def cells(self) -> pd.DataFrame:
         """Every cell as unpadded text, "" where it is empty. Empty rows are left out."""
-        return pd.concat(self._chosen([self._first_rows(None)]))
+        return pd.concat(self._chosen([self._text_rows(None)]))
 
     @cached_property
     def head(self) -> pd.DataFrame:
         """The first thousand of `cells`, whatever `where` says, without reading the rest."""
-        return self._first_rows(_HEAD_ROWS)
+        return self._text_rows(_HEAD_ROWS)
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         """The rows of a file of millions, in parts that are ready for `parse`."""
-        return self._chosen(self._chunks())
+        numbers = [cell for cell in set(self.head.to_numpy().flat) if not cell.isdigit()]
+        mark = self._file_mark or self._decimal_mark([*filter(readings, numbers)] or ["1"])
+        # The reader leaves as text any column that is not plain numbers.
+        return self._chosen(self._read(decimal=mark or ".", dtype=None if mark else str))
 
     def position(self, column: str) -> int:
         """The key of a column in `cells`, `head` and `chunks`."""
@@ -119,11 +123,6 @@ class UserTable:
             size = scale_of(unit, quantity) or math.nan if unit and quantity else scale
             values[text] = options[text].get(mark, meant[0]) * size
         return texts.map(values).astype(float)
-
-    def preamble(self) -> str:
-        """The lines above the rows."""
-        with _open_text(self.path, self.sheet) as file:
-            return "".join(islice(file, self.lines_above))
 
     def count_lines(self) -> int:
         with _open_text(self.path, self.sheet) as file:
@@ -199,41 +198,14 @@ class UserTable:
             )
             raise OpjouleError(f"No row of {self.path} has what --where asks for: {held}.")
 
-    def _first_rows(self, count: int | None) -> pd.DataFrame:
-        rows = dict(islice(self._rows(), count))
-        return pd.DataFrame(list(rows.values()), list(rows), range(len(self.columns)), dtype=object)
+    def _text_rows(self, count: int | None) -> pd.DataFrame:
+        rows = pd.concat(self._read(dtype=object, nrows=count, keep_default_na=False)).fillna("")
+        breaks = rows.map(lambda cell: cell.count("\n")).sum(axis="columns").astype(int)
+        rows = rows.map(str.strip).set_axis(rows.index + (breaks.cumsum() - breaks))
+        return rows[(rows != "").any(axis="columns")].astype(object)
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+    def _read(self, **options: Any) -> Iterator[pd.DataFrame]:
         width = len(self.columns)
-        with _open_text(self.path, self.sheet) as file:
-            # One more empty line, which only a quotation mark left open can swallow.
-            body = chain(islice(file, self.lines_above, None), ["\n"])
-            reader = csv.reader(body, delimiter=self.separator, skipinitialspace=True)
-            line = next_line = self.lines_above + 1
-            for row in reader:
-                line, next_line = next_line, self.lines_above + reader.line_num + 1
-                cells = [cell.strip() for cell in row]
-                if any(cells[width:]):
-                    raise self._too_many_cells(line)
-                if any(cells):
-                    yield line, (cells + [""] * width)[:width]
-            if row:
-                raise OpjouleError(
-                    f'{self.path}, line {line}: a quotation mark (") is never closed. '
-                    "Close or remove it."
-                )
-
-    def _chunks(self) -> Iterator[pd.DataFrame]:
-        """Rows by pandas' C reader, which leaves as text any column that is not plain numbers."""
-        width = len(self.columns)
-        mark = self._file_mark or self._decimal_mark(
-            [
-                cell
-                for cell in set(self.head.to_numpy().flat)
-                if not cell.isdigit() and readings(cell)
-            ]
-            or ["1"]
-        )
         with _open_text(self.path, self.sheet) as file:
             for _ in range(self.lines_above):
                 file.readline()
@@ -241,32 +213,29 @@ class UserTable:
             first_lines = islice(iter(file.readline, ""), _HEAD_ROWS)
             widest = max(width, *(line.count(self.separator) for line in first_lines), 1)
             file.seek(start)
+            options |= {"sep": self.separator, "skipinitialspace": True, "skip_blank_lines": False}
+            options |= {"index_col": False, "low_memory": False, "chunksize": _CHUNK_ROWS}
             try:
-                for chunk in pd.read_csv(
-                    file,
-                    sep=self.separator,
-                    names=range(widest + 1),  # the spare ones show stray cells
-                    index_col=False,
-                    decimal=mark or ".",
-                    dtype=None if mark else str,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    low_memory=False,
-                    chunksize=_CHUNK_ROWS,
-                ):
+                for chunk in pd.read_csv(file, names=range(widest + 1), **options):
                     chunk.index += self.lines_above + 1
-                    if (stray := chunk.iloc[:, width:].notna().any(axis="columns")).any():
-                        raise self._too_many_cells(stray.idxmax())
-                    yield chunk
-            except pd.errors.ParserError:
-                deque(self._rows(), maxlen=0)  # the slower reader can name the line
-                raise
+                    spare = chunk.iloc[:, width:]  # these show stray cells
+                    for line in spare.index[(spare.notna() & (spare != "")).any(axis="columns")]:
+                        raise self._malformed(line, "more cells than the header has")
+                    yield chunk.iloc[:, :width]
+            except pd.errors.ParserError as error:  # it counts lines from 1, but rows from 0
+                at = re.search(r"(line|row) (\d+)", str(error)) or ["", "row", "0"]
+                quote = at[1] == "row"
+                fault = (
+                    "a quotation mark is never closed"
+                    if quote
+                    else "more cells than the header has"
+                )
+                raise self._malformed(self.lines_above + int(at[2]) + quote, fault) from error
 
-    def _too_many_cells(self, line: int) -> OpjouleError:
+    def _malformed(self, line: int, fault: str) -> OpjouleError:
         return OpjouleError(
-            f"{self.path}, line {line}: more cells than the {len(self.columns)} of the header. "
-            f"Put quotation marks around any value that holds {self.separator!r}, or name "
-            "every column."
+            f"{self.path}, line {line}: {fault}. Name every column, and put quotation marks around "
+            f"any value that holds {self.separator!r}."
         )
 
 
@@ -414,8 +383,3 @@ def _open_text(path: Path, sheet: str | None) -> Iterator[TextIO]:
             yield file
     except UnicodeDecodeError as error:
         raise OpjouleError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or .xlsx.") from error
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise OpjouleError(
-            f"{path} is not a table below its header ({str(error).strip()}). "
-            "Look for a stray quotation mark or separator."
-        ) from error

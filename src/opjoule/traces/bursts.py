@@ -12,6 +12,7 @@ level that it comes back to. Power alone cannot say what ran in a burst.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,10 +93,14 @@ def find_bursts(trace: Trace) -> Bursts:
     found, levels, warnings = _search(power_w), _find_levels(power_w), []
     # Clipped at a level, the trace has two, and each rise from the lowest is one burst.
     for floor in range(len(levels.levels_w) - 1):
-        raised = levels.of_blocks > floor
-        if (raised & ~found.covers(levels.samples)).sum() > _MISSED * raised.sum():
+        raised, resting = levels.of_blocks > floor, ~found.covers(levels.samples)
+        if (missed := (raised & resting).sum()) > _MISSED * raised.sum():
             cycles = _search(np.minimum(power_w, levels.levels_w[floor + 1]))
-            if not _returns_to(floor, levels, cycles, len(power_w)):
+            # An idle board may dip briefly and often, as between the packets of a serial line.
+            dips = (
+                missed > 0.75 * resting.sum() and len(cycles.starts) > 10 * len(found.starts) > 20
+            )
+            if dips or not _returns_to(floor, levels, cycles, len(power_w)):
                 continue
             found = cycles
         warnings = _judge_peaks(found, levels, floor)
@@ -334,18 +339,26 @@ def _mean_w(power_w: Floats, start: int, stop: int) -> float:
 
 def _find_levels(power_w: Floats) -> _Levels:
     """By blocks of the least width that shows more than two levels. If none does, it has none."""
-    for width in (4**power for power in range(8)):
+    for width in (4**power for power in range(8) if 4**power <= len(power_w)):
         at = _snippets(len(power_w) // width, _MOST_BLOCKS)
         blocks_w = _block_means(power_w, width)[at]
         ordered_w = np.sort(_some(blocks_w))
-        levels_w = _levels_w(ordered_w, _LEAST_STEP * np.ptp(ordered_w) if len(at) else 0)
-        of_blocks = np.searchsorted(np.add(levels_w[1:], levels_w[:-1]) / 2, blocks_w)
-        # A sampled hum has a few values too, but stays at none.
-        if len(levels_w) > 2 and (np.diff(of_blocks) == 0).mean() > 0.8:
-            return _Levels(levels_w, at * width + width // 2, blocks_w, of_blocks)
+        levels_w = _levels_w(ordered_w, _LEAST_STEP * np.ptp(ordered_w))
+        # An edge's samples, or a hum's, have values of their own too, but stay at none.
+        of_blocks = _nearest(levels_w, blocks_w)
+        stays = np.bincount(of_blocks[1:], np.diff(of_blocks) == 0, len(levels_w))
+        kept = stays > 0.6 * np.bincount(of_blocks, minlength=len(levels_w))
+        if len(levels_w := [*compress(levels_w, kept)]) > 2:
+            return _Levels(
+                levels_w, at * width + width // 2, blocks_w, _nearest(levels_w, blocks_w)
+            )
         if len(at) < 4 * _FEWEST_BLOCKS:
             break
     return _Levels([], _NONE.starts, _NONE.idle_w, _NONE.starts)
+
+
+def _nearest(levels_w: list[float], blocks_w: Floats) -> Indices:
+    return np.searchsorted(np.add(levels_w[1:], levels_w[:-1]) / 2, blocks_w)
 
 
 def _levels_w(ordered_w: Floats, least_step_w: float) -> list[float]:
@@ -357,7 +370,8 @@ def _levels_w(ordered_w: Floats, least_step_w: float) -> list[float]:
     between = np.cumsum(ordered_w - ordered_w.mean())[:-1] ** 2 / (below * (count - below))
     low_w, high_w = np.split(ordered_w, [between.argmax() + 1])
     gap_w = np.quantile(high_w, 0.05) - np.quantile(low_w, 0.95)
-    if not gap_w > max((np.median(high_w) - np.median(low_w)) / 4, least_step_w):
+    low, high = np.median(low_w), np.median(high_w)
+    if not gap_w > max((high - low) / 4, _LEAST_RISE * abs(high), least_step_w):
         return [float(np.median(ordered_w))]
     return _levels_w(low_w, least_step_w) + _levels_w(high_w, least_step_w)
 

@@ -7,7 +7,6 @@ with the power shows no step there, and a digital pin, which is meant to, is not
 
 import math
 import re
-import shlex
 from collections.abc import Collection
 from itertools import pairwise
 
@@ -56,54 +55,29 @@ class Labels:
             else:
                 self._codes[position] += np.array(known, np.uint8)[codes].tobytes()
 
-    def advice_at(self, row: int) -> str | None:
-        """Where time goes back, a column that changes there tells the recordings apart."""
-        for position, codes in self._codes.items():
-            if codes[row] != codes[row - 1]:
-                heading = self._table.headings[position]
-                flag = shlex.quote(f"{heading}={next(iter(self._values[position]))}")
-                return f"{heading!r} changes there. Keep one recording, as with --where {flag}."
-        return None
-
     def splits(self, time_s: Floats, power_w: Floats, voltage_v: Floats | None) -> list[Split]:
         """Stop at channels that take turns. Other splits matter only if the windows span them."""
         found = []
         for position, raw in self._codes.items():
             codes, values = np.frombuffer(raw, np.uint8), list(self._values[position])
-            heading = self._table.headings[position]
-            if len(values) < 2:
-                continue
-            changes = np.flatnonzero(codes[1:] != codes[:-1]) + 1
-            # These tell sources apart, and are neither pins nor states, however their values look.
+            heading, starts = self._table.headings[position], _starts(codes)
+            # These tell sources apart, however their values look.
             source = mentions(heading, "channel") or _are_rails(codes, voltage_v)
-            advice = how_to_split(heading, values[0])
-            if len(changes) >= len(codes) / 4:
+            means_w = _sample(power_w).groupby(_sample(codes)).mean()[:8]
+            groups = ", ".join(f"{values[at]} draws {si_text(w, 'W')}" for at, w in means_w.items())
+            message = (
+                f"{self._table.path} holds several channels or settings, told apart by "
+                f"{heading!r}: {groups}. {how_to_split(heading, values[0])}"
+            )
+            if len(starts) > len(codes) / 4:
                 numbers = all(re.match(r"[-+.]?\d|$", value) for value in values)
                 if _take_turns(codes, power_w, source, numbers):
-                    means_w = _sample(power_w).groupby(_sample(codes)).mean()[:8]
-                    groups = [f"{values[at]} draws {si_text(w, 'W')}" for at, w in means_w.items()]
-                    raise OpjouleError(
-                        f"{self._table.path} holds several channels, told apart by {heading!r}: "
-                        f"{', '.join(groups)}. {advice}"
-                    )
+                    raise OpjouleError(message)
                 continue
-            bounds = list(pairwise([0, *changes[: _MOST_BLOCKS + 1].tolist(), len(codes)]))[
-                :_MOST_BLOCKS
-            ]
-            digital = not source and {value.lower() for value in values} <= _LEVELS
-            # A pin comes back, where a device numbered 0 or 1, or a setting, changes once.
-            if (digital and len(bounds) > 2) or not _steps_between(bounds, power_w):
-                continue
-            stretches = [
-                (
-                    (time_s[max(a - 1, 0)], time_s[b - 1]),
-                    values[codes[a]],
-                    pd.Series(power_w[a:b]).mean(),
-                )
-                for a, b in bounds
-            ]
-            recur = len(values) <= len(changes) or mentions(heading, "repeat")
-            found.append(Split(heading, stretches, not source and (recur or digital), advice))
+            # A board's states come back, as "idle" and "run" do, and are meant to differ.
+            asked = len(values) > 1 and (source or len(starts) == len(values))
+            if asked and _steps_between([*starts, len(codes)][:_MOST_BLOCKS], power_w):
+                found.append(Split(time_s[np.maximum(starts - 1, 0)], codes[starts], message))
         turns = _sample(time_s).groupby(_sample(time_s)).cumcount().to_numpy()
         shared = not self._pooled and 0 < turns.max() < _FEW_NUMBERS
         if shared and _take_turns(turns.astype(np.uint8), power_w, source=False, numbers=False):
@@ -125,7 +99,7 @@ def _take_turns(codes: Codes, power_w: Floats, source: bool, numbers: bool) -> b
     """Whether labels that change from row to row are channels."""
     first = codes[: _MOST_BLOCKS * _BLOCK_ROWS]
     count = len(np.unique(first))
-    if source and count <= len(first) / 4 and (first[count:] == first[:-count]).mean() > 0.9:
+    if source and 1 < count <= len(first) / 4 and (first[count:] == first[:-count]).mean() > 0.9:
         return True  # two devices that draw alike are still two
     if numbers and count > _FEW_NUMBERS and len(set(pairwise(first))) > 2 * count:
         return False
@@ -136,9 +110,9 @@ def _take_turns(codes: Codes, power_w: Floats, source: bool, numbers: bool) -> b
     return _differ(codes[rows], power_w[rows], rows // width, far=0)
 
 
-def _steps_between(bounds: list[tuple[int, int]], power_w: Floats) -> bool:
+def _steps_between(bounds: list[int], power_w: Floats) -> bool:
     """Whether the power steps from most stretches to the next."""
-    picks = [np.arange(a, b, (b - a) // _BLOCK_ROWS + 1) for a, b in bounds]
+    picks = [np.arange(a, b, (b - a) // _BLOCK_ROWS + 1) for a, b in pairwise(bounds)]
     rows = np.concatenate([pick for pair in pairwise(picks) for pick in pair])
     sizes = [len(pick) for pair in pairwise(picks) for pick in pair]
     halves = np.repeat(np.arange(len(sizes)), sizes)
@@ -163,6 +137,10 @@ def _are_rails(codes: Codes, voltage_v: Floats | None) -> bool:
         return False
     levels_v = _sample(voltage_v).groupby(_sample(codes)).median()
     return bool(levels_v.max() > _OTHER_RAIL * levels_v.min() > 0)
+
+
+def _starts(codes: Codes) -> Indices:
+    return np.append(0, np.flatnonzero(codes[1:] != codes[:-1]) + 1)
 
 
 def _sample(values: Floats | Codes) -> pd.Series:

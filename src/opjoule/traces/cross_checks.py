@@ -1,9 +1,8 @@
 """What a logger's file says twice, held against itself: its supply, power, totals and rate."""
 
 import math
-import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from opjoule.common.arrays import Floats
 from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
 from opjoule.common.units import si_text
+from opjoule.traces.export import Options
 from opjoule.traces.trace import runs_of
 
 TOLERANCE = 0.1  # meters read voltage, current and power at different moments
@@ -22,21 +22,11 @@ _ROUNDING = 0.05  # of the highest power
 _LEAST_ROWS = 3  # in a row; an edge or a spike between two readings parts them for fewer
 _ONE_SIDED = 2 / 3
 _SOME_ROWS, _PART_ROWS = 1 << 16, 1 << 21  # a long trace is checked in parts, to save memory
-_STATED_RATE = re.compile(
-    r"sampl\w*[ _]?(?:rate|freq\w*)[\s:=,;\"]*(\d+(?:\.\d+)?) ?([km]?)(?:hz|sps|sa?/s)", re.I
-)
-
-
-class Total(NamedTuple):
-    """A meter's own column of energy or charge, and the power or current that it sums."""
-
-    heading: str
-    unit: str  # J or C
-    values: Floats  # they may count up, or give each row's own amount
-    rates: Floats
 
 
 class _Sums(NamedTuple):
+    """Of a total, which may count up or give each row's own amount, and of what it sums."""
+
     integral: float = 0.0  # of the rates
     counted: float = 0.0  # the total's gain
     summed: float = 0.0
@@ -62,35 +52,25 @@ def is_supply(voltage_v: Floats, current_a: Floats) -> bool:
     return bool(volts.max(initial=0) >= _LOWEST_SUPPLY_V)
 
 
-def choose_supply(
-    path: Path,
-    heading: str,
-    voltage_v: Floats,
-    current_a: Floats,
-    flag_v: float | None,
-    chosen: bool,
-) -> tuple[bool, list[Notice]]:
-    """Whether the voltage column is the one to multiply the current by, and what to say of it."""
-    (volts,) = _some(voltage_v)
+def check_supply(rows: Mapping[str, Floats], heading: str, options: Options) -> Notice | None:
+    """None if the voltage column is the supply, or else a warning that --voltage replaces it."""
+    (volts,) = _some(rows["voltage"])
     level_v = float(np.quantile(volts, 0.9)) if len(volts) else math.nan
-    reads, warnings = f"{heading!r} reads {si_text(level_v, 'V')}", []
-    if flag_v and not chosen and not abs(level_v / flag_v - 1) < TOLERANCE:
-        return False, [
-            Notice("flag_voltage", f"{reads}, unlike --voltage {flag_v:g}. The flag is used.")
-        ]
-    if flag_v:
-        warnings.append(
-            Notice("unused_flag", "The file has its own voltage, so --voltage is unused.")
+    reads = f"{heading!r} reads {si_text(level_v, 'V')}"
+    if options.voltage and not abs(level_v / options.voltage - 1) < TOLERANCE:
+        return Notice(
+            "flag_voltage", f"{reads}, unlike --voltage {options.voltage:g}. The flag is used."
         )
-    elif len(volts) and not (chosen or is_supply(voltage_v, current_a)):
+    if len(volts) and not (
+        options.voltage
+        or (is_supply(rows["voltage"], rows["current"]) and level_v < _HIGHEST_SUPPLY_V)
+    ):
         raise OpjouleError(
-            f"{path}: {reads}, like the voltage across a sense resistor. Give the supply's, as in "
-            f"--voltage 3.3, or confirm it with --column {shlex.quote(f'voltage={heading}')}."
+            f"{options.trace}: {reads}, as across a sense resistor or in a wrong unit. Give the "
+            "supply's, as in --voltage 3.3, or confirm it with --column "
+            f"{shlex.quote(f'voltage={heading}')}."
         )
-    if level_v < _LOWEST_SUPPLY_V or level_v > _HIGHEST_SUPPLY_V:
-        sentence = f"{reads}, which is implausible for a supply. Check --unit voltage=UNIT."
-        warnings.append(Notice("implausible_voltage", sentence))
-    return True, warnings
+    return None
 
 
 def check_product(
@@ -123,12 +103,17 @@ def check_product(
 
 
 def check_totals(
-    path: Path, time_s: Floats, totals: Sequence[Total], tolerance: float, chosen: bool
+    path: Path,
+    headings: Mapping[str, str],
+    rows: Mapping[str, Floats],
+    tolerance: float,
+    chosen: bool,
 ) -> tuple[bool, list[Notice]]:
-    """Whether a total confirms the trace. Of several, as for each rail, one must be the trace's."""
-    confirmed = False
-    for unit, rate in {"J": "power", "C": "current"}.items():
-        sums = {total.heading: _sums(time_s, total) for total in totals if total.unit == unit}
+    """Whether the meter's own energy or charge confirms the trace. Of several, one must agree."""
+    confirmed, time_s = False, rows["time"]
+    for ours, rate, unit in [("energy_used", "power", "J"), ("charge_used", "current", "C")]:
+        keys = [key for key in rows if key.startswith(ours) and rate in rows]
+        sums = {headings[key]: _sums(time_s, rows[key], rows[rate]) for key in keys}
         # What is left in a battery only falls, and some columns never move.
         telling = [(heading, each) for heading, each in sums.items() if each.counted and each.rises]
         if not telling or any(each.agree(tolerance) for each in sums.values()):
@@ -150,32 +135,15 @@ def check_totals(
     return confirmed, []
 
 
-def check_rate(
-    path: Path, preamble: str, rate_hz: float, given_hz: float | None, fastest_hz: float | None
-) -> list[Notice]:
-    """The rate that the times imply, against the user's, the file's own and its meter's fastest."""
-    found = f"its times imply {rate_hz:,.6g} samples a second"
-    advice = "Their unit may be wrong: give another, as in --unit time=s."
-    if given_hz:
-        if abs(rate_hz / given_hz - 1) > TOLERANCE:
-            raise OpjouleError(f"{path}: {found}, unlike --rate {given_hz:g}. {advice}")
-        return []
-    stated = _STATED_RATE.search(preamble)
-    stated_hz = stated and float(stated[1]) * {"": 1, "k": 1e3, "m": 1e6}[stated[2].lower()]
-    if (meter_hz := stated_hz or fastest_hz) and rate_hz > meter_hz * (1 + TOLERANCE):
+def check_rate(path: Path, rate_hz: float, given_hz: float | None, fastest_hz: float) -> None:
+    """Hold the rate that the times imply against the user's, or else its meter's fastest."""
+    ratio = rate_hz / (given_hz or fastest_hz)
+    if ratio > 1 + TOLERANCE or (given_hz and ratio < 1 - TOLERANCE):
+        other = f"unlike --rate {given_hz:g}" if given_hz else f"over its meter's {fastest_hz:,.0f}"
         raise OpjouleError(
-            f"{path}: {found}, and its meter takes {meter_hz:,.6g}. {advice} If they are right, "
-            "confirm the rate with --rate."
+            f"{path}: its times imply {rate_hz:,.6g} samples a second, {other}. Give their unit, "
+            "as in --unit time=s, or confirm the rate with --rate."
         )
-    if stated_hz and rate_hz < stated_hz * (1 - TOLERANCE):
-        return [
-            Notice("rate_differs", f"The file states {stated_hz:,.6g} Hz, but {found}. {advice}")
-        ]
-    if not 1e-3 < rate_hz < 2.1e6:
-        return [
-            Notice("implausible_rate", f"For a meter, it is implausible that {found}. {advice}")
-        ]
-    return []
 
 
 def _disagreement(
@@ -211,8 +179,8 @@ def _far_apart(stated_w: float, product_w: float) -> bool:
     return bool(abs(stated_w - product_w) >= TOLERANCE * product_w > 0)
 
 
-def _sums(time_s: Floats, total: Total) -> _Sums:
-    parts = (_part_sums(time_s[p], total.values[p], total.rates[p]) for p in _parts(len(time_s)))
+def _sums(time_s: Floats, values: Floats, rates: Floats) -> _Sums:
+    parts = (_part_sums(time_s[p], values[p], rates[p]) for p in _parts(len(time_s)))
     return _Sums(*map(sum, zip(*parts, strict=True)))
 
 

@@ -1,22 +1,46 @@
 """What a meter's export holds, and what a user can say about it."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
 
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, PositiveInt
+
+from opjoule.common.arrays import Floats
 from opjoule.common.notices import Notice
+from opjoule.common.options import listed
 from opjoule.traces.trace import Edges, Trace
 
+Span = tuple[FiniteFloat | None, FiniteFloat | None]  # seconds; None is the trace's start or end
+_Positive = Annotated[FiniteFloat, Field(gt=0)]
+_Texts = Annotated[list[str], BeforeValidator(listed)]
 
-@dataclass(frozen=True)
-class Options:
-    voltage_v: float | None = None  # the supply, for a file of current alone
-    max_gap_s: float | None = None  # a longer step between rows is a missing sample
-    rate_hz: float | None = None  # the meter's
-    column: Mapping[str, str] = field(default_factory=dict)  # a quantity -> its heading
-    unit: Mapping[str, str] = field(default_factory=dict)  # a quantity -> its unit
-    where: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
-    pool: Sequence[str] = ()  # columns that may split the rows
+
+def _one_or_more(spans: Any) -> Any:
+    return [spans] if any(end is None or np.isscalar(end) for end in listed(spans)) else spans
+
+
+class Options(BaseModel):
+    """The flags of `opjoule integrate`, checked."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    trace: Path
+    window: Annotated[list[Span], BeforeValidator(_one_or_more)] = []
+    idle: Annotated[list[Span], BeforeValidator(_one_or_more)] = []
+    inferences: PositiveInt | None = None  # in each window
+    auto: bool = False
     marker: str | None = None  # COLUMN, or COLUMN=VALUE
+    plot: Path | None = None
+    voltage: _Positive | None = None  # the supply, for a file of current alone
+    rate: _Positive | None = None  # the meter's, in hertz
+    max_gap: _Positive | None = None  # seconds; a longer step between rows is a missing sample
+    column: dict[str, str] = {}  # a quantity -> its heading
+    unit: dict[str, str] = {}  # a quantity -> its unit
+    where: dict[str, _Texts] = {}
+    pool: _Texts = []  # columns that may split the rows
     trust_readings: bool = False  # keep those that look like a meter's faults
 
 
@@ -34,10 +58,9 @@ class ActiveWindow:
 class Split:
     """A column at whose changes the power steps, as if to another device or setting."""
 
-    heading: str
-    stretches: list[tuple[Edges, str, float]]  # each with the column's value and the mean power
-    may_be_states: bool  # its values come back, as "idle" and "run" would
-    advice: str
+    starts_s: Floats  # of each stretch of one value
+    codes: NDArray[np.uint8]  # that value's number
+    message: str  # for windows that would blend several
 
 
 @dataclass(frozen=True)

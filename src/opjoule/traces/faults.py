@@ -24,16 +24,20 @@ _NEIGHBOURS, _FEWEST_NEIGHBOURS, _MOST_JUDGED = 64, 12, 200
 
 
 def mark_register_faults(
-    time_s: Floats, values: Floats, scale: float, signed: bool
+    time_s: Floats, values: Floats, scale: float, signed: bool, marked: Floats
 ) -> list[Notice]:
-    """Of one column, whose numbers as written are `values` / `scale`: error codes and wraps."""
+    """Error codes and wraps in a column, whose numbers as written are `values` / `scale`.
+
+    They are also marked in `marked`, since a logger may have multiplied them into its power.
+    """
     warnings = []
     for code in _error_codes(values, scale):
         what = f"{code / scale:.10g}, which looks like a meter's error code or full scale"
-        warnings += _mark("error_code", what, time_s, values, values == code)
+        warnings += _mark("error_code", what, time_s, marked, found := values == code)
+        values[found] = math.nan
     if signed and (least := _wrapped_from(values)):
         what = "small negative ones, from a register that was read as unsigned"
-        warnings += _mark("wrapped", what, time_s, values, values > least)
+        warnings += _mark("wrapped", what, time_s, marked, values > least)
     return warnings
 
 

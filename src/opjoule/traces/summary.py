@@ -63,7 +63,7 @@ def summarise(
         raise OpjouleError("With --idle, also say where the inferences ran, with --window.")
     given = [_blame_if_brief(run, export) for run in [ActiveWindow(*w) for w in windows] or found]
     runs = given or _blame_odd_runs(export.runs) or [ActiveWindow(trace.start_s, trace.end_s)]
-    warnings = _check_splits(export.splits, runs)
+    _refuse_blending(export.splits, runs)
     ordered = sorted(idles, key=sum)
     results = [
         _integrate(trace, replace(run, inferences=inferences or run.inferences), ordered)
@@ -75,9 +75,10 @@ def summarise(
         raise OpjouleError(f"No window gives an energy:{reasons}")
 
     broken = [(index, each) for index, each in enumerate(results) if each.status != "ok"]
-    for index, each in broken[:_NAMED_WINDOWS]:
-        sentence = f"Window {index} is broken, and left out. {each.reason}"
-        warnings.append(Notice("broken_window", sentence, window=index))
+    warnings = [
+        Notice("broken_window", f"Window {at} is broken, and left out. {each.reason}", window=at)
+        for at, each in broken[:_NAMED_WINDOWS]
+    ]
     if (more := len(broken) - _NAMED_WINDOWS) > 0:
         warnings.append(Notice("more_broken_windows", f"{more:,} more windows are broken."))
     power_w = median(result.mean_power_w or 0 for result in sound)
@@ -104,25 +105,13 @@ def summarise(
     )
 
 
-def _check_splits(splits: Sequence[Split], runs: Sequence[ActiveWindow]) -> list[Notice]:
-    """Stop where the windows would blend devices or settings. A board's states only warn."""
-    warnings = []
-    starts_s, ends_s = np.transpose([(run.start_s, run.end_s) for run in runs])
+def _refuse_blending(splits: Sequence[Split], runs: Sequence[ActiveWindow]) -> None:
+    """Stop where the windows, a tenth from their edges, reach several devices or settings."""
+    inner_s = np.array([(run.start_s, run.end_s) for run in runs]) @ [[0.9, 0.1], [0.1, 0.9]]
     for split in splits:
-        powers_w = {}
-        for (start_s, end_s), value, power_w in split.stretches:
-            shared_s = np.minimum(ends_s, end_s) - np.maximum(starts_s, start_s)
-            if (shared_s > 0.1 * np.minimum(ends_s - starts_s, end_s - start_s)).any():
-                powers_w[value] = power_w
-        if len(powers_w) < 2 or max(powers_w.values()) < 1.1 * min(powers_w.values()):
-            continue
-        groups = ", ".join([f"{key!r} draws {si_text(w, 'W')}" for key, w in powers_w.items()][:5])
-        text = f"The windows' rows differ in {split.heading!r}: {groups}. {split.advice}"
-        if not split.may_be_states:
-            raise OpjouleError(text)
-        sentence = f"{text} If a value marks the work, pass --marker COLUMN=VALUE."
-        warnings.append(Notice("groups", sentence, column=split.heading))
-    return warnings[:1]  # further columns tell of the same states
+        spans = np.searchsorted(split.starts_s, inner_s, side="right") - 1
+        if len({code for first, last in spans for code in split.codes[first : last + 1]}) > 1:
+            raise OpjouleError(split.message)
 
 
 def _blame_if_brief(run: ActiveWindow, export: Export) -> ActiveWindow:

@@ -15,7 +15,7 @@ _BLOCK_ROWS = 1 << 16
 
 
 def settle_times(
-    time_s: Floats, power_w: Floats, max_gap_s: float | None, *, counted: bool, wall_clock: bool
+    time_s: Floats, power_w: Floats, max_gap_s: float | None, counted: bool, wall_clock: bool
 ) -> list[Notice]:
     """Make the sample that ends each gap a missing one, and space out rows that share a time.
 

@@ -64,6 +64,14 @@ def windows_of(
             warnings.append(Notice("no_median", f"{sentence} Look at --plot, then give --window."))
         else:
             warnings = _remarks(lengths_s[counted], small.sum(), others.sum(), trace.step_s)
+    if (inferences or 1) > 1 and inferences == len(pulses):
+        sentence = "--inferences is the count in each window. If each is one, pass --inferences 1."
+        warnings.append(Notice("count_of_windows", sentence))
+    elif (inferences or 1) > 1 and heights_w is not None:
+        sentence = (
+            "Power alone cannot tell warm-up runs from timed ones. Count both in --inferences."
+        )
+        warnings.append(Notice("warm_up", sentence))
     cut = "The trace starts or ends within it."
     return [
         ActiveWindow(*pulse, inferences if counts else None, None if is_whole else cut)
@@ -180,7 +188,6 @@ def placement_warnings(
     bursts: Sequence[Edges],
     windows: Mapping[int, Edges],
     idles: Sequence[Edges],
-    marked: bool,
 ) -> list[Notice]:
     """Of windows that are mostly idle or cut a burst, and of idle windows that hold work."""
     if not bursts:
@@ -216,8 +223,7 @@ def placement_warnings(
             f"The idle window {busy[0][0]:.9g} to {busy[0][1]:.9g} s holds part of a burst, so net "
             "energy reads low."
         )
-    advice = "Look at --plot." if marked else "Look at --plot, or let --auto find the bursts."
-    return [Notice(code, f"{sentence} {advice}") for code, sentence in found.items()]
+    return [Notice(code, f"{sentence} Look at --plot.") for code, sentence in found.items()]
 
 
 def _named(indices: Sequence[int]) -> str:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from pathlib import Path
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
@@ -11,12 +10,13 @@ from opjoule.traces.faults import mark_frozen
 from opjoule.traces.formats import eembc, mlcommons, ppk2
 
 _JSON_OBJECTS = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
+_CSV_OPTIONS = ("column", "marker", "max_gap", "pool", "unit", "voltage", "where")
 _NATIVE_FILES = {".jls": "Joulescope UI's own format", ".ppk": "Power Profiler's old format"}
 
 
-def read_export(path: Path, options: Options) -> Export:
+def read_export(options: Options) -> Export:
     """Read a meter's export of any known format."""
-    suffix = path.suffix.lower()
+    path, suffix = options.trace, options.trace.suffix.lower()
     if not path.is_file():
         raise OpjouleError(
             f"{path} {'is a folder or a pipe' if path.exists() else 'does not exist'}. Name a "
@@ -26,38 +26,26 @@ def read_export(path: Path, options: Options) -> Export:
         raise OpjouleError(f"{path} is {_NATIVE_FILES[suffix]}. Export it as CSV.")
     with path.open("rb") as file:
         start = file.read(256)
-    unused: dict[str, object] = {
-        "--max-gap": options.max_gap_s,
-        "--column": options.column,
-        "--unit": options.unit,
-    }
-    unused |= {"--where": options.where, "--pool": options.pool}
     if suffix == ".ppk2":
-        export = ppk2.read(path, options.voltage_v, options.marker)
-    elif (
-        (binary := start.startswith(eembc.SIGNATURE))
-        or suffix == ".json"
-        or _JSON_OBJECTS.match(start)
-    ):
-        if options.marker:
-            raise OpjouleError(
-                f"{path} has no columns, and marks its own windows. Leave out --marker."
-            )
-        export = eembc.read(path) if binary else mlcommons.read(path, options.rate_hz)
-        unused["--voltage"] = options.voltage_v
+        export, used = ppk2.read(path, options.voltage, options.marker), {"voltage", "marker"}
+    elif start.startswith(eembc.SIGNATURE):
+        export, used = eembc.read(path), set()
+    elif suffix == ".json" or _JSON_OBJECTS.match(start):
+        export, used = mlcommons.read(path, options.rate), set()
     else:
         from opjoule.traces.formats import csv  # only CSV pays for importing pandas
 
         return csv.read(path, options)
-    trace = export.trace
-    if options.rate_hz and not math.isclose(trace.step_s * options.rate_hz or 1, 1, rel_tol=0.01):
-        raise OpjouleError(
-            f"{path} says that it was sampled at {1 / trace.step_s:g} Hz. Leave out --rate."
-        )
-    if flags := ", ".join(sorted(flag for flag, value in unused.items() if value)):
-        export.warnings.append(
-            Notice("unused_flag", f"These flags are for CSV, and are unused: {flags}.")
-        )
+    trace, unused = (
+        export.trace,
+        [name for name in _CSV_OPTIONS if name not in used and getattr(options, name)],
+    )
+    if options.rate and not math.isclose(trace.step_s * options.rate or 1, 1, rel_tol=0.01):
+        raise OpjouleError(f"{path} was sampled at {1 / trace.step_s:g} Hz. Leave out --rate.")
+    if "marker" in unused:
+        raise OpjouleError(f"{path} has no columns, and marks its own windows. Leave out --marker.")
+    if flags := ", ".join(f"--{name.replace('_', '-')}" for name in unused):
+        export.warnings.append(Notice("unused_flag", f"These flags are for CSV: {flags}."))
     if not options.trust_readings:
         export.warnings.extend(mark_frozen(trace.time_s, trace.power_w))
     return export

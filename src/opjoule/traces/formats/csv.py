@@ -7,10 +7,11 @@ The rows are read chunk after chunk into arrays in SI, so that the file's text i
 import math
 import re
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,10 @@ from opjoule.traces.windows import marked_pulses
 
 MAX_BYTES = 4_000_000_000
 _READINGS = ("power", "current", "voltage")
-_FASTEST_HZ = {ppk2.NAME: ppk2.FULL_RATE_HZ, "Monsoon": 5e3, "Joulescope": 2e6}
+_FASTEST_HZ = {
+    ppk2.NAME: ppk2.FULL_RATE_HZ,
+    "Monsoon": 5e3,
+}  # any other may be as fast as a Joulescope
 # A Joulescope's headings state no unit. Those of a waveform end in a letter, as "JS220-0415.i".
 _JOULESCOPE_UNITS = {"time": "s", "current": "A", "voltage": "V", "power": "W", "energy": "J"}
 _JOULESCOPE_LETTERS = {"i": "A", "v": "V", "p": "W"}
@@ -44,27 +48,21 @@ _HIGH_WORDS = {"true", "high", "on", "yes", "x"}  # X: the pin changed within th
 
 
 def read(path: Path, options: Options) -> Export:
-    columns = open_columns(
-        path,
-        [("time",), ("power", "current")],
-        offered=TRACE_COLUMNS,
-        column=options.column,
-        unit=options.unit,
-        where=options.where,
-        max_bytes=MAX_BYTES,
-    )
+    flags: dict[str, Any] = options.model_dump(include={"column", "unit", "where"})
+    needs = [("time",), ("power", "current")]
+    columns = open_columns(path, needs, offered=TRACE_COLUMNS, max_bytes=MAX_BYTES, **flags)
     meter, columns.table = _meter_of(columns.table)
-    table, chosen = columns.table, columns.chosen
-    used = _columns_to_use(columns, options.voltage_v)
+    table, used = columns.table, _columns_to_use(columns, options.voltage)
     read = _witnesses(columns, used) | used
     if unused := {key.lower() for key in options.unit} & TRACE_COLUMNS.keys() - read.keys():
         raise OpjouleError(
             f"--unit {min(unused)}=...: no column of {path} is read as that. Name it too, as in "
             f"--column {min(unused)}=ITS_HEADING."
         )
-    headings = {key: table.headings[column.position] for key, column in read.items()}
-    reader = _Reader(columns, read, used, options)
-    rows, warnings = reader.read(), reader.warnings
+    prefix = "" if table.header_line else "column "
+    headings = {key: prefix + table.headings[column.position] for key, column in read.items()}
+    reader = _Reader(columns, read, options)
+    rows, warnings = reader.read([key for key in used if key != "time"]), reader.warnings
 
     time_s = rows["time"]
     wall_clock = bool(reader.clock or time_s[0] > _UNIX_TIME_S)
@@ -76,31 +74,21 @@ def read(path: Path, options: Options) -> Export:
         sentence = "Monsoon's software writes seconds under 'Time(ms)'. They are read so."
         warnings.append(Notice("monsoon_seconds", sentence))
 
-    source = "power" if "power" in used else "current"
+    asks = "voltage" in used and "voltage" not in columns.chosen
+    if asks and (flag_wins := cross_checks.check_supply(rows, headings["voltage"], options)):
+        warnings.append(flag_wins)
+        del used["voltage"], rows["voltage"]
+    elif options.voltage and used.keys() & {"power", "voltage"}:
+        warnings.append(Notice("unused_flag", "The file gives the power, so --voltage is unused."))
+    source = rows["power" if "power" in used else "current"]
     if not options.trust_readings:
         warnings += _mark_faults(rows, read, source, writes_codes=meter == "CSV")
-    if "voltage" in used:
-        own, remarks = cross_checks.choose_supply(
-            path,
-            headings["voltage"],
-            rows["voltage"],
-            rows["current"],
-            options.voltage_v,
-            "voltage" in chosen,
-        )
-        warnings += remarks
-        if not own:
-            del used["voltage"], rows["voltage"]
-    elif options.voltage_v and source == "power":
-        warnings.append(
-            Notice("unused_flag", "The file has its own power, so --voltage is unused.")
-        )
     own_v = rows.get("voltage")
-    if own_v is None and options.voltage_v:
-        rows["voltage"] = np.broadcast_to(options.voltage_v, len(time_s))
-    if source == "current":  # in place if no total needs the current, as a trace may fill memory
-        spare = None if any(key.startswith("charge") for key in rows) else rows["current"]
-        rows["power"] = np.multiply(rows["current"], rows["voltage"], out=spare)
+    if options.voltage:
+        rows.setdefault("voltage", np.broadcast_to(options.voltage, len(time_s)))
+    if "power" not in used:  # in place if no total needs the current, as a trace may fill memory
+        spare = None if any(key.startswith("charge") for key in rows) else source
+        rows["power"] = np.multiply(source, rows["voltage"], out=spare)
     power_w = rows["power"]
     splits = reader.labels.splits(time_s, power_w, own_v)
     if not options.trust_readings:
@@ -108,33 +96,21 @@ def read(path: Path, options: Options) -> Export:
             warnings += faults.mark_leaps(time_s, rows["voltage"], power_w)
         warnings += faults.mark_glitches(time_s[1:], power_w[1:], zero_is_real=meter == ppk2.NAME)
 
-    if source == "power" and rows.keys() >= {"current", "voltage"}:
-        warnings += cross_checks.check_product(path, headings, rows, "power" in chosen)
-    totals = [
-        cross_checks.Total(headings[key], unit, rows[key], rows[rate])
-        for ours, rate, unit in [("energy_used", "power", "J"), ("charge_used", "current", "C")]
-        for key, column in read.items()
-        if column.ours == ours and rate in rows
-    ]
+    if "power" in used and rows.keys() >= {"current", "voltage"}:
+        warnings += cross_checks.check_product(path, headings, rows, "power" in columns.chosen)
     tolerance = _JOULESCOPE_TOLERANCE if meter == "Joulescope" else cross_checks.TOLERANCE
-    settled = bool(chosen.keys() & {"power", "current"})
-    counted, remarks = cross_checks.check_totals(path, time_s, totals, tolerance, settled)
-    warnings += remarks + timing.settle_times(
-        time_s, power_w, options.max_gap_s, counted=counted, wall_clock=wall_clock
-    )
+    settled = bool(columns.chosen.keys() & {"power", "current"})
+    counted, remarks = cross_checks.check_totals(path, headings, rows, tolerance, settled)
+    warnings += remarks + timing.settle_times(time_s, power_w, options.max_gap, counted, wall_clock)
     rate_hz = 1 / timing.usual_step_s(time_s)
-    warnings += cross_checks.check_rate(
-        path, table.preamble(), rate_hz, options.rate_hz, _FASTEST_HZ.get(meter)
-    )
+    cross_checks.check_rate(path, rate_hz, options.rate, _FASTEST_HZ.get(meter, 2e6))
 
-    trace, high = Trace(0.0, time_s[1:], power_w[1:]), np.frombuffer(reader.marker_high, bool)[1:]
+    trace, high = Trace(0.0, time_s[1:], power_w[1:]), np.frombuffer(reader.high, bool)[1:]
     return Export(
         meter,
         trace,
         warnings=warnings,
-        columns={
-            key: headings[key] if table.header_line else f"column {headings[key]}" for key in used
-        },
+        columns={key: headings[key] for key in used},
         marks=marked_pulses(trace, high, options.marker) if options.marker else [],
         splits=splits,
         shortest_window_s=ppk2.shortest_window_s(rate_hz) if meter == ppk2.NAME else 0.0,
@@ -165,12 +141,9 @@ def _columns_to_use(columns: Columns, voltage_v: float | None) -> dict[str, Colu
     else:
         used["current"] = columns.require("current")
         # The flag settles what the columns leave open.
-        voltage = (
-            _sole(columns, "voltage")
-            if voltage_v and "voltage" not in named
-            else columns.find("voltage")
-        )
-        used |= {"voltage": voltage} if voltage else {}
+        flagged = voltage_v and "voltage" not in named
+        if voltage := _sole(columns, "voltage") if flagged else columns.find("voltage"):
+            used["voltage"] = voltage
     columns.require_units(used.values())
     if used.keys() == {"time", "current"} and not voltage_v:
         raise OpjouleError(
@@ -207,122 +180,96 @@ def _sole(columns: Columns, ours: str) -> Column | None:
 
 
 def _mark_faults(
-    rows: Mapping[str, Floats], read: Mapping[str, Column], source: str, writes_codes: bool
+    rows: Mapping[str, Floats], read: Mapping[str, Column], source: Floats, writes_codes: bool
 ) -> list[Notice]:
     """The faults that show in the columns as they were written, before any is multiplied."""
-    time_s, values, warnings = rows["time"], rows[source], []
+    time_s, warnings = rows["time"], []
     for key in (key for key in _READINGS if key in rows and writes_codes):
-        before = np.isnan(rows[key])
         scale = read[key].scale or 1.0
-        warnings += (
-            found := faults.mark_register_faults(time_s, rows[key], scale, key != "voltage")
-        )
-        if found and source == "power" != key:  # a logger may have multiplied the fault into it
-            faulty = np.isnan(rows[key]) & ~before
-            sound_w = np.abs(values).max(where=~faulty & np.isfinite(values), initial=0)
-            values[faulty & (np.abs(values) > 2 * sound_w)] = math.nan
+        warnings += faults.mark_register_faults(time_s, rows[key], scale, key != "voltage", source)
     if "shunt" in rows:
-        warnings += faults.mark_lost_calibration(time_s, values, rows["shunt"])
-    return warnings + faults.mark_frozen(time_s, values)
+        warnings += faults.mark_lost_calibration(time_s, source, rows["shunt"])
+    return warnings + faults.mark_frozen(time_s, source)
 
 
 class _Reader:
     """One pass over the rows, which gathers each column that is read, and the marker and labels."""
 
-    def __init__(
-        self,
-        columns: Columns,
-        read: Mapping[str, Column],
-        used: Mapping[str, Column],
-        options: Options,
-    ) -> None:
+    def __init__(self, columns: Columns, read: Mapping[str, Column], options: Options) -> None:
         self._columns, self._table, self._read = columns, columns.table, read
-        self._needed = [
-            key for key in used if key != "time" and not (key == "voltage" and options.voltage_v)
-        ]
         time = read["time"].position
         self.clock = Clock(self._table, time) if holds_times(self._table.head[time]) else None
-        self._time_positions = self.clock.positions if self.clock else [time]
-        self._marker = _Marker(self._table, options.marker) if options.marker else None
-        self._positions = {
-            *self._time_positions,
-            *([self._marker.position] if self._marker else []),
-        }
-        self._positions |= {
-            p for c in read.values() for p in (c.position, c.units_at) if p is not None
-        }
+        self._marker = _marker(self._table, options.marker) if options.marker else None
+        self._positions = {at for column in read.values() for at in column.positions}
+        self._positions |= {*(self.clock.positions if self.clock else ())}
+        self._positions |= {self._marker[0]} if self._marker else set()
         self._held: dict[str, int] | None = None  # a quantity -> over how many empty cells
-        self.labels, self.marker_high = (
-            Labels(self._table, self._positions, options.pool),
-            bytearray(),
-        )
+        self.labels = Labels(self._table, self._positions, options.pool)
+        self.high = bytearray()  # the marker's state
         self.warnings: list[Notice] = []
 
-    def read(self) -> dict[str, Floats]:
-        """By key, the numbers of the rows that have a time."""
+    def read(self, needed: list[str]) -> dict[str, Floats]:
+        """By key, the numbers of the rows that have a time. Each should have those `needed`."""
         path, gathered = self._table.path, {key: array("d") for key in self._read}
         times, untimed, unread = gathered["time"], array("q"), array("q")
-        for rows, cells in self._chunks():
+        for cells in self._whole_chunks():
+            rows = self._hold(pd.DataFrame({k: self._numbers(cells, k) for k in gathered}), cells)
             if (timeless := rows["time"].isna()).any():
-                lines = rows.index[timeless & rows.notna().any(axis="columns")]
+                untimed.extend(rows.index[timeless & rows.notna().any(axis="columns")])
                 rows, cells = rows[~timeless], cells[~timeless]
-                if len(lines) and len(rows) and not times and lines[0] < rows.index[0]:
-                    raise OpjouleError(
-                        f"{path}, line {lines[0]}: the first reading has no time, and windows "
-                        "count from it. Correct or remove that line."
-                    )
-                untimed.extend(lines)
-            unread.extend(rows.index[rows[self._needed].isna().any(axis="columns")])
+            if untimed and len(rows) and not times and untimed[0] < rows.index[0]:
+                raise OpjouleError(
+                    f"{path}, line {untimed[0]}: the first reading has no time, and windows count "
+                    "from it. Correct or remove that line."
+                )
+            steps_s = np.diff(rows["time"], prepend=times[-1] if times else math.nan)
+            for line in rows.index[steps_s < 0]:
+                raise OpjouleError(
+                    f"{path}, line {line}: time goes back by {-steps_s[steps_s < 0][0]:.6g} s. "
+                    "Choose one recording with --where COLUMN=VALUE, or keep one to a file, with "
+                    "dates as in 2025-01-31T13:05:00 if it passes midnight."
+                )
+            unread.extend(rows.index[rows[needed].isna().any(axis="columns")])
             self.labels.add(cells)
-            self._refuse_going_back(rows["time"], times)
             for key, values in gathered.items():  # these grow in place, where joining would copy
                 values.frombytes(rows[key].to_numpy(float).tobytes())
             if self._marker:
-                self.marker_high += self._marker(cells).to_numpy(bool).tobytes()
+                states, is_high = cells[self._marker[0]], self._marker[1]
+                high = [state for state in states.dropna().unique() if is_high(fold(str(state)))]
+                self.high += states.isin(high).to_numpy(bool).tobytes()
         numbers = {key: np.frombuffer(values) for key, values in gathered.items()}
-        self._refuse_unless_usable(numbers["time"], unread)
-        for code, lines, sentence in [
-            ("no_time", untimed, "There is no time on {}, left out."),
-            ("no_reading", unread, "There is no reading on {}: a cell is empty or unreadable."),
-        ]:
+        moves = np.count_nonzero(numbers["time"][1:] > numbers["time"][:-1])
+        if moves < (1 if len(times) < 3 else 2):
+            raise OpjouleError(
+                f"{path} has too few different times in {self._read['time'].name!r}. A time is a "
+                "number, 13:05:00.25 or 2025-01-31T13:05:00.25, with enough digits to move."
+            )
+        for what, lines in {"time": untimed, "reading": unread}.items():
             if lines:
-                named = f"line {lines[0]}" + f" and {len(lines) - 1:,} more" * (len(lines) > 1)
-                self.warnings.append(Notice(code, sentence.format(named), line=lines[0]))
+                more = f" and {len(lines) - 1:,} more" if len(lines) > 1 else ""
+                sentence = (
+                    f"There is no {what} on line {lines[0]}{more}: a cell is empty or unreadable."
+                )
+                self.warnings.append(Notice(f"no_{what}", sentence, line=lines[0]))
         return numbers
 
-    def _chunks(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-        """Each chunk's numbers by key, beside its cells."""
+    def _whole_chunks(self) -> Iterator[pd.DataFrame]:
         cut = self._table.cut_from()
         for cells, following in pairwise(chain(self._table.chunks(), [None])):
             assert cells is not None
-            torn = following is None and cut is not None and cut <= max(self._positions)
-            cells = self._without_torn_cells(cells, cut or 0) if torn else cells
+            if following is None and cut is not None and cut <= max(self._positions):
+                self.warnings.append(
+                    Notice("cut_short", "The last line is cut short, and is left out.")
+                )
+                cells = cells[:-1]
             if len(cells):
-                rows = pd.DataFrame({key: self._numbers(cells, key) for key in self._read})
-                if torn:  # a total's copy would contradict the power
-                    rows.loc[rows.index[-1], rows.columns.str.contains("_used")] = math.nan
-                yield self._hold(rows, cells), cells
+                yield cells
 
     def _numbers(self, cells: pd.DataFrame, key: str) -> pd.Series:
         if key == "time" and self.clock:
             return self.clock.seconds(cells)
-        column = self._read[key]
-        values = self._columns.numbers(column, cells)
-        return values.mask(values.abs() >= _SCPI_OVERLOAD * (column.scale or 1.0))
-
-    def _without_torn_cells(self, cells: pd.DataFrame, cut: int) -> pd.DataFrame:
-        """A last line whose time is whole still ends the trace, with the readings before it."""
-        if cut <= max(self._time_positions) or len(cells) < 2 or self._table.where:
-            self.warnings.append(
-                Notice("cut_short", "The last line is cut short, and is left out.")
-            )
-            return cells[:-1]
-        sentence = "The last line is cut short, so the reading before it stands for it."
-        self.warnings.append(Notice("cut_short", sentence))
-        cells = cells.copy()
-        for position in cells.columns[cut:]:
-            cells.loc[cells.index[-1], position] = cells[position].iloc[-2]
-        return cells
+        values = self._columns.numbers(self._read[key], cells)
+        return values.mask(values.abs() >= _SCPI_OVERLOAD * (self._read[key].scale or 1.0))
 
     def _hold(self, rows: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
         """Fill in a quantity that has a turn only every few rows, but never across an outage."""
@@ -347,68 +294,23 @@ class _Reader:
             rows[key] = rows[key].mask(empty(key), rows[key].bfill(limit=limit).ffill(limit=limit))
         return rows
 
-    def _refuse_going_back(self, time_s: pd.Series, earlier_s: "array[float]") -> None:
-        steps_s = np.diff(time_s, prepend=earlier_s[-1] if earlier_s else math.nan)
-        for row in np.flatnonzero(steps_s < 0)[:1]:
-            advice = self.labels.advice_at(len(earlier_s) + row) or (
-                "Keep one recording to a file, in time order, with dates as in "
-                "2025-01-31T13:05:00 if it passes midnight."
-            )
-            raise OpjouleError(
-                f"{self._table.path}, line {time_s.index[row]}: time goes back by "
-                f"{-steps_s[row]:.6g} s. {advice}"
-            )
 
-    def _refuse_unless_usable(self, time_s: Floats, unread: "array[int]") -> None:
-        table = self._table
-        if len(time_s) < 2:
-            raise OpjouleError(
-                f"{table.path} has fewer than two rows with a time in "
-                f"{table.headings[self._read['time'].position]!r}. A time is a number, "
-                "13:05:00.25 or 2025-01-31T13:05:00.25."
-            )
-        if len(unread) == len(time_s) and unread[0] in table.head.index:
-            positions = (self._read[key].position for key in self._needed)
-            cells = (f"{table.headings[at]} is {table.head[at][unread[0]]!r}" for at in positions)
-            raise OpjouleError(
-                f"{table.path} has no reading: on line {unread[0]}, {' and '.join(cells)}. Write "
-                "each as a number, bare or with its whole unit, as in 400 mA."
-            )
-        if np.count_nonzero(time_s[1:] > time_s[:-1]) < min(2, len(time_s) - 1):
-            raise OpjouleError(
-                f"{table.path}: time stands still. Export the times with more digits."
-            )
+def _marker(table: UserTable, marker: str) -> tuple[int, Callable[[str], bool]]:
+    """The position of the column in COLUMN or COLUMN=VALUE, and whether a folded cell is high."""
+    name, _, value = (marker, "", "") if fold(marker) in table.columns else marker.partition("=")
+    name, value = fold(name), fold(value)
+    if name == _ALL_PINS and not value:
+        raise OpjouleError(f"--marker {marker}: name one pin, as in --marker D0.")
+    packed = (
+        name not in table.columns and _ALL_PINS in table.columns and re.fullmatch("d[0-7]", name)
+    )
 
+    def is_high(cell: str) -> bool:
+        if packed:  # pandas took the digits for a number, and dropped its zeros
+            cell = cell.removesuffix(".0").zfill(8)[int(name[1])]
+        number = next(iter(readings(cell).values()), None)
+        if value:
+            return cell == value or number in readings(value).values()
+        return cell in _HIGH_WORDS if number is None else number > 0.5
 
-class _Marker:
-    """Says on which rows COLUMN is high, or COLUMN=VALUE holds."""
-
-    def __init__(self, table: UserTable, marker: str) -> None:
-        name, _, value = (
-            (marker, "", "") if fold(marker) in table.columns else marker.partition("=")
-        )
-        name, self._value, self._table = fold(name), fold(value), table
-        self._digit = None
-        if (
-            name not in table.columns
-            and _ALL_PINS in table.columns
-            and re.fullmatch("d[0-7]", name)
-        ):
-            name, self._digit = _ALL_PINS, int(name[1])
-        elif name == _ALL_PINS and not self._value:
-            raise OpjouleError(f"--marker {marker}: name one pin, as in --marker D0.")
-        self.position = table.position(name)
-
-    def __call__(self, chunk: pd.DataFrame) -> pd.Series:
-        cells = chunk[self.position]
-        high = [cell for cell in cells.dropna().unique() if self._is_high(str(cell))]
-        return cells.isin(high)
-
-    def _is_high(self, cell: str) -> bool:
-        text = fold(cell)
-        if self._digit is not None:  # pandas took the digits for a number, and dropped its zeros
-            text = text.removesuffix(".0").zfill(8)[self._digit]
-        number = next(iter(readings(text).values()), None)
-        if self._value:
-            return text == self._value or number in readings(self._value).values()
-        return text in _HIGH_WORDS if number is None else number > 0.5
+    return table.position(_ALL_PINS if packed else name), is_high
