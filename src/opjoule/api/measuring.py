@@ -14,7 +14,8 @@ from opjoule.api.inputs import AnyModel, each_model, model_file
 from opjoule.bench.faults import Finding
 from opjoule.bench.instruments import reserved
 from opjoule.bench.interfaces import Meter, Target
-from opjoule.bench.rigs import merge, read_rigs
+from opjoule.bench.presets import read_rigs
+from opjoule.bench.rigs import merge
 from opjoule.bench.settings import RigSettings
 from opjoule.bench.thresholds import Validity
 from opjoule.bench.zero import Reading, read_steady_current

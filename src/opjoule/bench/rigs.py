@@ -7,11 +7,7 @@ only code that the user has installed, wherever those settings came from.
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from importlib.metadata import entry_points
-from pathlib import Path
 from typing import Any
-
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from opjoule.bench.boards.linux import LinuxSettings
 from opjoule.bench.boards.pi import PiSettings
@@ -101,22 +97,6 @@ def parse_rig(values: Mapping[str, Any], source: str) -> RigSettings:
     if rig.can_interleave and "timing" not in values:
         return rig.model_copy(update={"timing": "steady"})
     return rig
-
-
-def read_rigs(path: Path) -> dict[str, dict[str, Any]]:
-    """Each rig's settings by its name, from a YAML file. They may stand under the key `rigs`."""
-    try:
-        rigs = YAML(typ="safe", pure=True).load(path) or {}
-    except (OSError, YAMLError, ValueError) as error:
-        raise OpjouleError(f"The file of rigs {path} cannot be read:\n{error}") from error
-    if isinstance(rigs, dict) and list(rigs) == ["rigs"]:
-        rigs = rigs["rigs"] or {}
-    if not isinstance(rigs, dict) or not all(isinstance(v, dict | None) for v in rigs.values()):
-        raise OpjouleError(
-            f"{path} must give each rig's settings under its name, as in "
-            "`my-pi: {base: pi4, shunt_ohm: 0.01}`."
-        )
-    return {str(name): settings or {} for name, settings in rigs.items()}
 
 
 def departures(rig: RigSettings) -> dict[str, Any]:

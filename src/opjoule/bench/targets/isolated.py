@@ -3,11 +3,15 @@
 import gc
 import os
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
-from typing import IO, Any, Literal, Protocol
+from typing import IO, Any, Literal
+
+import numpy as np
 
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.inputs import Array
@@ -16,19 +20,61 @@ from opjoule.bench.targets.bursts import Bursts, Interleaving, QuietDetector, Ti
 from opjoule.common.worker import Worker, WorkerDied
 
 _ADVANCE_S = 1.0  # the worker answers this often, which shows that it has not hung
+Feed = Sequence[tuple[Any, Any]]  # one example: for each input, the arguments that copy it in
 
 
-class Runner(Protocol):
-    """The part of `Target` that runs in the worker."""
+class Runner(ABC):
+    """The part of `Target` that runs in the worker, with the one timed loop of every runtime."""
 
-    def load(self, path: Path, inputs: Sequence[Array]) -> Deployment: ...
+    _invoke: Callable[[], object]
 
-    def outputs(self, examples: int) -> Array: ...
+    @abstractmethod
+    def load(self, path: Path, inputs: Sequence[Array]) -> Deployment:
+        """Set `_invoke`, and hand the examples to `_hold`."""
 
-    def infer(self, inferences: int, examples: int) -> Window: ...
+    @abstractmethod
+    def _explained(self) -> AbstractContextManager[object]:
+        """Turns the runtime's errors into `NotDeployed`."""
+
+    @abstractmethod
+    def _output_for(self, feed: Feed) -> Array: ...
+
+    def outputs(self, examples: int) -> Array:
+        with self._explained():
+            return np.stack([self._output_for(feed) for feed in self._feeds[:examples]])
+
+    def infer(self, inferences: int, examples: int) -> Window:
+        with self._explained():
+            return timed(partial(self.loop(examples), inferences))
 
     def loop(self, examples: int) -> Callable[[int], None]:
         """A function that copies and invokes so many times, going on from its last example."""
+        copy, invoke, feeds = self._copy, self._invoke, cycle(self._feeds[:examples])
+
+        def run(inferences: int) -> None:
+            for feed in islice(feeds, inferences):
+                for first, second in feed:
+                    copy(first, second)
+                invoke()
+
+        return run
+
+    def _hold(self, copy: Callable[[Any, Any], object], feeds: Sequence[Feed]) -> float:
+        """Keep the examples, and return the time that the copy of one takes."""
+        self._copy, self._feeds = copy, feeds
+        self._feed(*feeds)  # the first pass pays for page faults
+        return timed(partial(self._feed, *feeds)).duration_s / len(feeds)
+
+    def _feed(self, *feeds: Feed) -> None:
+        for feed in feeds:
+            for first, second in feed:
+                self._copy(first, second)
+
+
+def example_rows(banks: Sequence[Array]) -> list[list[Array]]:
+    """For each example, its value for every input. A model with no input has one example."""
+    # Indexing with an ellipsis keeps a scalar input an array.
+    return [[bank[row, ...] for bank in banks] for row in range(len(banks[0]) if banks else 1)]
 
 
 def timed(loop: Callable[[], object]) -> Window:

@@ -2,19 +2,17 @@
 
 import os
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.inputs import Array
-from opjoule.bench.interfaces import Deployment, Window
-from opjoule.bench.targets.isolated import stderr_sent_to, timed
+from opjoule.bench.interfaces import Deployment
+from opjoule.bench.targets.isolated import Feed, Runner, example_rows, stderr_sent_to
 
 if TYPE_CHECKING:  # reading a rig's settings must not load the runtime
     from ai_edge_litert.interpreter import Interpreter
@@ -44,15 +42,6 @@ def _allocate(
     return interpreter
 
 
-@contextmanager
-def _reporting_refusals() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, RuntimeError, MemoryError) as error:
-        words = textwrap.shorten(str(error), _REASON_CHARACTERS) or "LiteRT gave no reason"
-        raise NotDeployed("operator" if "custom op" in words else "runtime", words) from None
-
-
 def _delegated_share(interpreter: "Interpreter", path: Path) -> float | None:
     """The share of the first subgraph's nodes that XNNPACK took, or None if nothing shows it.
 
@@ -79,69 +68,34 @@ def _delegated_share(interpreter: "Interpreter", path: Path) -> float | None:
     return sum(bool(inner & (a | b)) for a, b in zip(read, written, strict=True)) / len(nodes)
 
 
-class LiteRtRunner:
+class LiteRtRunner(Runner):
     def __init__(self, threads: int = 1, reference_kernels: bool = False) -> None:
         self._threads, self._reference_kernels = threads, reference_kernels
 
-    @_reporting_refusals()
     def load(self, path: Path, inputs: Sequence[Array]) -> Deployment:
-        interpreter = _allocate(path, inputs, self._threads, self._reference_kernels)
-        self._interpreter = interpreter
-        self._tensors = [tensor["index"] for tensor in interpreter.get_input_details()]
-        count = len(inputs[0]) if inputs else 1
-        # Indexing with an ellipsis keeps a scalar input an array.
-        self._examples = [[bank[row, ...] for bank in inputs] for row in range(count)]
-        self._copy_all()  # the first pass pays for page faults
-        return Deployment(
-            examples=count,
-            copy_s=timed(self._copy_all).duration_s / count,
-            controls={
-                "runtime": "litert",
-                "delegate": "xnnpack",
-                "delegated_share": _delegated_share(interpreter, path),
-                "threads": self._threads,
-            },
-        )
+        with self._explained():
+            interpreter = _allocate(path, inputs, self._threads, self._reference_kernels)
+            self._interpreter, self._invoke = interpreter, interpreter.invoke
+            tensors = [tensor["index"] for tensor in interpreter.get_input_details()]
+            feeds = [[*zip(tensors, row, strict=True)] for row in example_rows(inputs)]
+            copy_s = self._hold(interpreter.set_tensor, feeds)
+        controls: dict[str, Any] = {"runtime": "litert", "delegate": "xnnpack"}
+        controls |= {
+            "threads": self._threads,
+            "delegated_share": _delegated_share(interpreter, path),
+        }
+        return Deployment(len(feeds), copy_s, controls=controls)
 
-    @_reporting_refusals()
-    def outputs(self, examples: int) -> Array:
-        output = self._interpreter.get_output_details()[0]["index"]
-        results = []
-        for example in self._examples[:examples]:
-            self._copy(example)
-            self._interpreter.invoke()
-            results.append(self._interpreter.get_tensor(output))
-        return np.stack(results)
+    def _output_for(self, feed: Feed) -> Array:
+        self._feed(feed)
+        self._invoke()
+        first = self._interpreter.get_output_details()[0]["index"]
+        return np.asarray(self._interpreter.get_tensor(first))
 
-    @_reporting_refusals()
-    def infer(self, inferences: int, examples: int) -> Window:
-        return timed(partial(self.loop(examples), inferences))
-
-    def loop(self, examples: int) -> Callable[[int], None]:
-        set_tensor, invoke = self._interpreter.set_tensor, self._interpreter.invoke
-        bank = cycle(self._examples[:examples])
-        feeds = cycle(
-            [[*zip(self._tensors, row, strict=True)] for row in self._examples[:examples]]
-        )
-
-        def one_input(inferences: int) -> None:
-            (tensor,) = self._tensors
-            for (example,) in islice(bank, inferences):
-                set_tensor(tensor, example)
-                invoke()
-
-        def any_inputs(inferences: int) -> None:
-            for feed in islice(feeds, inferences):
-                for tensor, value in feed:
-                    set_tensor(tensor, value)
-                invoke()
-
-        return one_input if len(self._tensors) == 1 else any_inputs
-
-    def _copy(self, example: Sequence[Array]) -> None:
-        for tensor, value in zip(self._tensors, example, strict=True):
-            self._interpreter.set_tensor(tensor, value)
-
-    def _copy_all(self) -> None:
-        for example in self._examples:
-            self._copy(example)
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, RuntimeError, MemoryError) as error:
+            words = textwrap.shorten(str(error), _REASON_CHARACTERS) or "LiteRT gave no reason"
+            raise NotDeployed("operator" if "custom op" in words else "runtime", words) from None

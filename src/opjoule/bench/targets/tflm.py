@@ -1,18 +1,16 @@
 """TFLite Micro on this machine, through its Python binding: a runtime, and the boards' oracle."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.inputs import Array
-from opjoule.bench.interfaces import Deployment, Window
-from opjoule.bench.targets.isolated import stderr_sent_to, timed
+from opjoule.bench.interfaces import Deployment
+from opjoule.bench.targets.isolated import Feed, Runner, example_rows, stderr_sent_to
 
 # Too small an arena can crash TFLite Micro instead of failing, and untouched pages cost nothing.
 _ARENA_BYTES = 256 * 2**20
@@ -24,83 +22,48 @@ def tflm_outputs(path: Path, converted_inputs: Array) -> Array:
     return runner.outputs(runner.load(path, [converted_inputs]).examples)
 
 
-class TflmRunner:
+class TflmRunner(Runner):
     def load(self, path: Path, inputs: Sequence[Array]) -> Deployment:
         from tflite_micro import runtime
 
         model = path.read_bytes()
-        with _explained() as printed:
+        with self._explained() as printed:
             interpreter = runtime.Interpreter.from_bytes(model, arena_size=_ARENA_BYTES)
             interpreter.print_allocations()
-        self._interpreter = interpreter
-        banks = [
-            np.ascontiguousarray(bank).reshape(
-                len(bank), *interpreter.get_input_details(i)["shape"]
-            )
-            for i, bank in enumerate(inputs)
-        ]
-        count = len(banks[0]) if banks else 1
-        self._examples = [[bank[row, ...] for bank in banks] for row in range(count)]
-        with _explained():
-            self._copy_all()  # the first pass pays for page faults
+            self._interpreter, self._invoke = interpreter, interpreter.invoke
+            shapes = [interpreter.get_input_details(at)["shape"] for at in range(len(inputs))]
+            banks = [
+                np.ascontiguousarray(bank).reshape(len(bank), *shape)
+                for bank, shape in zip(inputs, shapes, strict=True)
+            ]
+            feeds = [[(value, at) for at, value in enumerate(row)] for row in example_rows(banks)]
+            copy_s = self._hold(interpreter.set_input, feeds)
+        # The binding gives this only as text: "... Arena allocation total 56176 bytes".
+        arena_bytes = int(printed[0].split()[-2])
         return Deployment(
-            examples=count,
-            copy_s=timed(self._copy_all).duration_s / count,
-            # The binding gives this only as text: "... Arena allocation total 56176 bytes".
-            arena_bytes=int(printed[0].split()[-2]),
-            controls={"runtime": "tflm", "delegate": "none", "threads": 1},
+            len(feeds), copy_s, arena_bytes, {"runtime": "tflm", "delegate": "none", "threads": 1}
         )
 
-    def outputs(self, examples: int) -> Array:
-        """Each from a fresh state, as the firmware gives them."""
-        results = []
-        with _explained():
-            for example in self._examples[:examples]:
-                self._interpreter.reset()
-                self._copy(example)
-                self._interpreter.invoke()
-                results.append(self._interpreter.get_output(0).copy())
-        return np.stack(results)
+    def _output_for(self, feed: Feed) -> Array:
+        self._interpreter.reset()  # each from a fresh state, as the firmware gives them
+        self._feed(feed)
+        self._invoke()
+        return np.array(self._interpreter.get_output(0))
 
-    def infer(self, inferences: int, examples: int) -> Window:
-        with _explained():
-            return timed(partial(self.loop(examples), inferences))
-
-    def loop(self, examples: int) -> Callable[[int], None]:
-        set_input, invoke = self._interpreter.set_input, self._interpreter.invoke
-        bank = cycle([list(enumerate(example)) for example in self._examples[:examples]])
-
-        def run(inferences: int) -> None:
-            for example in islice(bank, inferences):
-                for index, value in example:
-                    set_input(value, index)
-                invoke()
-
-        return run
-
-    def _copy(self, example: Sequence[Array]) -> None:
-        for index, value in enumerate(example):
-            self._interpreter.set_input(value, index)
-
-    def _copy_all(self) -> None:
-        for example in self._examples:
-            self._copy(example)
-
-
-@contextmanager
-def _explained() -> Iterator[list[str]]:
-    """Catch the lines that TFLite Micro prints, since its exceptions do not give the cause."""
-    lines: list[str] = []
-    failure = None
-    with tempfile.TemporaryFile() as printed:
-        try:
-            with stderr_sent_to(printed):
-                yield lines
-        except (RuntimeError, ValueError) as error:
-            failure = error
-        printed.seek(0)
-        lines += printed.read().decode(errors="replace").splitlines()
-    if failure:
-        words = " ".join(" ".join(lines[:3]).split()) or str(failure)
-        reason = "operator" if "registration from op code" in words else "runtime"
-        raise NotDeployed(reason, f"TFLite Micro: {words}")
+    @contextmanager
+    def _explained(self) -> Iterator[list[str]]:
+        """Catches what TFLite Micro prints, since its exceptions do not give the cause."""
+        lines: list[str] = []
+        failure = None
+        with tempfile.TemporaryFile() as printed:
+            try:
+                with stderr_sent_to(printed):
+                    yield lines
+            except (RuntimeError, ValueError) as error:
+                failure = error
+            printed.seek(0)
+            lines += printed.read().decode(errors="replace").splitlines()
+        if failure:
+            words = " ".join(" ".join(lines[:3]).split()) or str(failure)
+            reason = "operator" if "registration from op code" in words else "runtime"
+            raise NotDeployed(reason, f"TFLite Micro: {words}")
