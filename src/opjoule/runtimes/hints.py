@@ -22,7 +22,7 @@ from opjoule.runtimes.cycles import (
 )
 from opjoule.runtimes.esp_nn.faults import vector_faults
 from opjoule.runtimes.layers import OUTSIDE, Layer, Operand
-from opjoule.runtimes.work import round_up
+from opjoule.runtimes.work import dense_sizes, round_up
 
 MAX_HINTS = 5
 _WORTH_SAYING = 0.02  # of the model's cycles
@@ -35,7 +35,7 @@ Rewrites = Mapping[int, Sequence[Layer]]  # step -> the layers that take its pla
 
 
 class Hint(NamedTuple):
-    code: str  # channels, ports, quantize, or a key of _SWAPS
+    code: str  # channels, ports, quantize, or one of those in `_swaps`
     steps: tuple[int, ...]  # the layers to change
     change: str  # what to do, without the saving
     saved_cycles: float  # in the whole model
@@ -172,77 +172,58 @@ def _of_operators(plain: Sequence[Layer], model: PricedModel) -> Iterator[Change
     """Layers that draw the same advice share a hint."""
     alike: dict[tuple[str, str], dict[int, list[Layer]]] = defaultdict(dict)
     for layer in plain:
-        if model.cycles_of([layer.step]) < model.notable_cycles:
-            continue
-        for code, swap in _SWAPS.items():
-            if (found := swap(layer)) and model.local_saving({layer.step: found[1]}) > 0:
-                alike[code, found[0]][layer.step] = found[1]
+        if model.cycles_of([layer.step]) >= model.notable_cycles:
+            for code, advice, new in _swaps(layer):
+                if model.local_saving({layer.step: new}) > 0:
+                    alike[code, advice][layer.step] = new
     for (code, advice), rewrites in alike.items():
         yield Change(code, tuple(rewrites), advice, rewrites)
 
 
-def _as_pool(layer: Layer) -> tuple[str, list[Layer]] | None:
-    if layer.operator not in _POOL_FOR or len(shape := layer.data.shape) not in (3, 4):
-        return None
-    if sorted(axis % len(shape) for axis in layer.operand(1).values) != [1, 2][: len(shape) - 2]:
-        return None
-    window = (1, *shape[1:-1])[-2:]
-    image, pooled = (shape[0], *window, shape[-1]), (shape[0], 1, 1, shape[-1])
-    name, kind = _POOL_FOR[layer.operator]
-    keras = f"{kind}Pooling{len(shape) - 2}D"
-    advice = (
-        f"Replace the {layer.operator} of {{layers}} by a pool of its input's whole size "
-        f"(in Keras, Global{keras} by {keras} and Flatten), and check the accuracy."
-    )
-    pool = layer._replace(operator=name, inputs=layer.inputs[:1], window=window, stride=window)
-    return advice, _between_reshapes(pool, image, pooled)
+def _swaps(layer: Layer) -> Iterator[tuple[str, str, list[Layer]]]:
+    """Other layers that could take its place, each with a code and the advice."""
+
+    def with_weights(operator: str, shape: Shape) -> Layer:
+        inputs = (layer.data, layer.operand(1).shaped(shape), *layer.inputs[2:])
+        return layer._replace(operator=operator, inputs=inputs)
+
+    shape, same = layer.data.shape, "which gives the same outputs."
+    if layer.dilation != (1, 1):
+        advice = "Drop the dilation of {layers}, which narrows what each output sees."
+        yield "dilation", advice, [layer._replace(dilation=(1, 1))]
+    match layer.operator:
+        case "FULLY_CONNECTED":
+            rows, units, depth = dense_sizes(layer)
+            conv = with_weights("CONV_2D", (units, 1, 1, depth))
+            new = _between_reshapes(conv, (1, 1, rows, depth), (1, 1, rows, units))
+            yield "pointwise", f"Write the dense {{layers}} as a 1×1 Conv2D, {same}", new
+        case "DEPTHWISE_CONV_2D" if shape[3] == 1:
+            conv = with_weights("CONV_2D", (layer.output.shape[3], *layer.window, 1))
+            yield "standard_conv", f"Write the depthwise {{layers}} as a Conv2D, {same}", [conv]
+        case "CONV_2D" if shape[3:] == (1,):
+            filters = layer.output.shape[-1]
+            conv = with_weights("DEPTHWISE_CONV_2D", (1, *layer.window, filters))
+            advice = (
+                f"Write {{layers}} as a DepthwiseConv2D with depth_multiplier={filters}, {same}"
+            )
+            yield "depthwise", advice, [conv]
+        case "MEAN" | "REDUCE_MAX" if _reduces_space(layer):
+            name, kind = _POOL_FOR[layer.operator]
+            keras, window = f"{kind}Pooling{len(shape) - 2}D", (1, *shape[1:-1])[-2:]
+            pool = layer._replace(operator=name, inputs=layer.inputs[:1], window=window)
+            image, pooled = (shape[0], *window, shape[-1]), (shape[0], 1, 1, shape[-1])
+            advice = (
+                f"Replace the {layer.operator} of {{layers}} by a pool of its input's whole size "
+                f"(in Keras, Global{keras} by {keras} and Flatten), and check the accuracy."
+            )
+            yield "pool", advice, _between_reshapes(pool, image, pooled)
 
 
-def _as_pointwise(layer: Layer) -> tuple[str, list[Layer]] | None:
-    if layer.operator != "FULLY_CONNECTED" or len(layer.operand(1).shape) != 2:
-        return None
-    units, depth = layer.operand(1).shape
-    rows, weights = layer.output.elements // units, layer.operand(1).shaped((units, 1, 1, depth))
-    conv = layer._replace(operator="CONV_2D", inputs=(layer.data, weights, *layer.inputs[2:]))
-    advice = "Write the dense {layers} as a 1×1 Conv2D, which gives the same outputs."
-    return advice, _between_reshapes(conv, (1, 1, rows, depth), (1, 1, rows, units))
-
-
-def _as_standard(layer: Layer) -> tuple[str, list[Layer]] | None:
-    if layer.operator != "DEPTHWISE_CONV_2D" or layer.data.shape[3:] != (1,):
-        return None
-    weights = layer.operand(1).shaped((layer.output.shape[-1], *layer.window, 1))
-    conv = layer._replace(operator="CONV_2D", inputs=(layer.data, weights, *layer.inputs[2:]))
-    advice = "Write the depthwise {layers} as a Conv2D, which is the same on one input channel."
-    return advice, [conv]
-
-
-def _as_depthwise(layer: Layer) -> tuple[str, list[Layer]] | None:
-    if layer.operator != "CONV_2D" or layer.data.shape[3:] != (1,):
-        return None
-    filters = layer.output.shape[-1]
-    inputs = (layer.data, layer.operand(1).shaped((1, *layer.window, filters)), *layer.inputs[2:])
-    advice = (
-        f"Write {{layers}} as a DepthwiseConv2D with depth_multiplier={filters}, which is the same "
-        "on one input channel."
-    )
-    return advice, [layer._replace(operator="DEPTHWISE_CONV_2D", inputs=inputs)]
-
-
-def _undilated(layer: Layer) -> tuple[str, list[Layer]] | None:
-    if layer.dilation == (1, 1):
-        return None
-    advice = "Drop the dilation of {layers}, which narrows what each output sees."
-    return advice, [layer._replace(dilation=(1, 1))]
-
-
-_SWAPS = {
-    "pool": _as_pool,
-    "pointwise": _as_pointwise,
-    "standard_conv": _as_standard,
-    "depthwise": _as_depthwise,
-    "dilation": _undilated,
-}
+def _reduces_space(layer: Layer) -> bool:
+    """Whether it reduces the time of a sequence, or the height and width of an image."""
+    rank = len(layer.data.shape)
+    axes = sorted(axis % rank for axis in layer.operand(1).values)
+    return (rank, axes) in ((3, [1]), (4, [1, 2]))
 
 
 def _between_reshapes(layer: Layer, source: Shape, result: Shape) -> list[Layer]:

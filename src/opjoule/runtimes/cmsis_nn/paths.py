@@ -4,7 +4,6 @@ This follows CMSIS-NN's wrappers at commit 4ab83cc3, as TFLite Micro calls them 
 `dsp` says whether the core has the DSP extension, as a Cortex-M4 does and an M0+ does not.
 """
 
-from collections.abc import Callable
 from math import ceil, prod
 
 from opjoule.runtimes.layers import Layer
@@ -24,6 +23,23 @@ from opjoule.runtimes.work import (
 _REVERSED_ABOVE_CHANNELS = 16  # REVERSE_TCOL_EFFICIENT_THRESHOLD
 _ACCELERATOR_BYTES = 256  # two filters of a 1×1 layer stay in a flash accelerator up to this size
 _MAX_32_BIT_DEPTH = 512  # MAX_COL_COUNT: a deeper INT16 sum goes on in 64 bits
+_STEMS = {
+    "ADD": "arm_elementwise_add",
+    "AVERAGE_POOL_2D": "arm_avgpool",
+    "BATCH_MATMUL": "arm_batch_matmul",
+    "CONV_2D": "arm_convolve",
+    "DEPTHWISE_CONV_2D": "arm_depthwise_conv",
+    "FULLY_CONNECTED": "arm_fully_connected",
+    "MAX_POOL_2D": "arm_max_pool",
+    "MUL": "arm_elementwise_mul",
+    "PAD": "arm_pad",
+    "PADV2": "arm_pad",
+    "SOFTMAX": "arm_softmax",
+    "SVDF": "arm_svdf",
+    "TRANSPOSE": "arm_transpose",
+    reference.LSTM: "arm_lstm_unidirectional",
+}
+_INT8_ONLY = ("PAD", "PADV2", "SVDF", "TRANSPOSE")
 
 
 def work(layer: Layer, dsp: bool) -> Work | None:
@@ -32,7 +48,7 @@ def work(layer: Layer, dsp: bool) -> Work | None:
     caveat = reference.unpacking(layer)
     if layer.operator == "CONV_2D" and _groups(layer) > 1:
         caveat = "no grouped convolution was emulated"
-    return Work(name, _LOOPS[name](layer, dsp), _passes(layer, name), caveat)
+    return Work(name, _loops(layer, name, dsp), _passes(layer, name), caveat)
 
 
 def kernel(layer: Layer, dsp: bool) -> str:
@@ -55,8 +71,10 @@ def kernel(layer: Layer, dsp: bool) -> str:
             return f"arm_transpose_conv_s8{'_reversed' * reverse}"
         case "ADD" | "MUL", _ if reference.broadcasts(layer):
             return ""
-        case operator, dtype:
-            return _ONLY_KERNEL.get((operator, dtype), "")
+        case operator, "int8" if operator in _STEMS:
+            return f"{_STEMS[operator]}_s8"
+        case operator, "int16" if operator in _STEMS and operator not in _INT8_ONLY:
+            return f"{_STEMS[operator]}_s16"
     return ""
 
 
@@ -87,7 +105,35 @@ def _passes(layer: Layer, name: str) -> int:
     return reference.passes(layer)
 
 
-def _pointwise(layer: Layer, _: bool) -> Amounts:
+def _loops(layer: Layer, name: str, dsp: bool) -> Amounts:
+    if own := _LOOPS.get(name):
+        return own(layer)
+    together = 2 if dsp else 3
+    match layer.operator:
+        case "FULLY_CONNECTED":
+            return _rows_by_matrix(*dense_sizes(layer), together)
+        case "BATCH_MATMUL":
+            *rows, units = layer.output.shape
+            product = _rows_by_matrix(prod(rows), units, reference.matmul_depth(layer), together)
+            return {**product, **reference.matmul_transposes(layer)}
+        case "AVERAGE_POOL_2D":
+            pool = Sliding.of(layer)
+            if dsp:
+                return {**pool.clipped("place", 1), **pool.clipped("output", pool.channels)}
+            return {"place": pool.places, **pool.whole("output", pool.channels)}
+        case "MAX_POOL_2D":
+            return _max_pool(layer)
+        case "TRANSPOSE":  # a matrix has a loop of its own
+            shape = layer.data.shape
+            return (
+                nested(shape) if len(shape) > 2 else {"matrix_row": shape[0], "cell": prod(shape)}
+            )
+        case reference.LSTM:
+            return _lstm(layer)
+    return reference.arithmetic(layer) or {}  # the same loops, with less in them
+
+
+def _pointwise(layer: Layer) -> Amounts:
     """arm_nn_mat_mult_nt_t_s8, in tiles of two rows by two filters. A stride makes a call a row."""
     filters, depth = layer.operand(1).shape[0], layer.operand(1).shape[-1]
     calls = 1 if layer.stride == (1, 1) else prod(layer.output.shape[:2])
@@ -105,7 +151,7 @@ def _pointwise(layer: Layer, _: bool) -> Amounts:
     }
 
 
-def _gathered(layer: Layer, _: bool) -> Amounts:
+def _gathered(layer: Layer) -> Amounts:
     """Each window is copied into a column, and two columns are multiplied by two filters."""
     conv, groups = Sliding.of(layer), _groups(layer)
     channels, filters = conv.channels // groups, conv.filters // groups
@@ -129,7 +175,7 @@ def _gathered(layer: Layer, _: bool) -> Amounts:
     }
 
 
-def _depthwise_3x3(layer: Layer, _: bool) -> Amounts:
+def _depthwise_3x3(layer: Layer) -> Amounts:
     conv = Sliding.of(layer)
     quads, left = divmod(conv.channels, 4)
     unaligned = quads * conv.taps_inside * misalignment(conv.channels)
@@ -137,7 +183,7 @@ def _depthwise_3x3(layer: Layer, _: bool) -> Amounts:
     return {"place": conv.places, **loops, "unaligned_tap": unaligned}
 
 
-def _depthwise_widened(layer: Layer, _: bool) -> Amounts:
+def _depthwise_widened(layer: Layer) -> Amounts:
     """Each window is widened to 16 bits. Four channels at once then take its taps in twos."""
     conv = Sliding.of(layer)
     quads, left = divmod(conv.channels, 4)
@@ -154,13 +200,13 @@ def _depthwise_widened(layer: Layer, _: bool) -> Amounts:
     }
 
 
-def _depthwise_in_fours(layer: Layer, _: bool) -> Amounts:
+def _depthwise_in_fours(layer: Layer) -> Amounts:
     conv = Sliding.of(layer)
     quads = conv.clipped("quad", conv.filters // 4)
     return {"place": conv.places, "channel": conv.places * conv.channels, **quads}
 
 
-def _depthwise_plain(layer: Layer, _: bool) -> Amounts:
+def _depthwise_plain(layer: Layer) -> Amounts:
     """A dilated window's bounds take two divisions for each axis."""
     conv = Sliding.of(layer)
     dilated_axes = (conv.rows.dilation > 1) + (conv.columns.dilation > 1)
@@ -183,23 +229,13 @@ def _rows_by_matrix(rows: int, units: int, depth: int, together: int) -> Amounts
     }
 
 
-def _dense(layer: Layer, dsp: bool) -> Amounts:
-    return _rows_by_matrix(*dense_sizes(layer), 2 if dsp else 3)
-
-
-def _dense_16(layer: Layer, _: bool) -> Amounts:
+def _dense_16(layer: Layer) -> Amounts:
     rows, units, depth = dense_sizes(layer)
     slow = max(depth - _MAX_32_BIT_DEPTH, 0)
     return {**_rows_by_matrix(rows, units, depth - slow, 2), "mac_in_64_bits": rows * units * slow}
 
 
-def _batch_matmul(layer: Layer, dsp: bool) -> Amounts:
-    *rows, units = layer.output.shape
-    product = _rows_by_matrix(prod(rows), units, reference.matmul_depth(layer), 2 if dsp else 3)
-    return {**product, **reference.matmul_transposes(layer)}
-
-
-def _lstm(layer: Layer, _: bool) -> Amounts:
+def _lstm(layer: Layer) -> Amounts:
     """Each of four gates multiplies the input, and from the second step on the last output."""
     *rows, units = layer.output.shape
     steps = prod(rows)
@@ -210,7 +246,7 @@ def _lstm(layer: Layer, _: bool) -> Amounts:
     return added({"step": steps, "unit": steps * units}, *gates)
 
 
-def _transposed_by_rows(layer: Layer, _: bool) -> Amounts:
+def _transposed_by_rows(layer: Layer) -> Amounts:
     conv = reference.transposed(layer)
     return {
         "output": layer.output.elements,
@@ -219,7 +255,7 @@ def _transposed_by_rows(layer: Layer, _: bool) -> Amounts:
     }
 
 
-def _transposed_as_convolution(layer: Layer, _: bool) -> Amounts:
+def _transposed_as_convolution(layer: Layer) -> Amounts:
     """The filter is reversed, and slides over the input with zeros between its values."""
     conv = reference.transposed(layer)
     return {
@@ -230,14 +266,7 @@ def _transposed_as_convolution(layer: Layer, _: bool) -> Amounts:
     }
 
 
-def _average_pool(layer: Layer, dsp: bool) -> Amounts:
-    pool = Sliding.of(layer)
-    if dsp:
-        return {**pool.clipped("place", 1), **pool.clipped("output", pool.channels)}
-    return {"place": pool.places, **pool.whole("output", pool.channels)}
-
-
-def _max_pool(layer: Layer, _: bool) -> Amounts:
+def _max_pool(layer: Layer) -> Amounts:
     """A window's first tap is copied, and each later one compared with it, a word at a time."""
     pool = Sliding.of(layer)
     tap_bytes = layer.data.bytes // pool.pixels
@@ -251,7 +280,7 @@ def _max_pool(layer: Layer, _: bool) -> Amounts:
     }
 
 
-def _pad(layer: Layer, _: bool) -> Amounts:
+def _pad(layer: Layer) -> Amounts:
     """Whole rows are copied, or single positions if the channels are padded."""
     shape = layer.data.shape
     rows = prod(shape[:-2])
@@ -267,53 +296,18 @@ def _pad(layer: Layer, _: bool) -> Amounts:
     }
 
 
-def _transpose(layer: Layer, _: bool) -> Amounts:
-    """A matrix has a loop of its own. For more axes, the loops follow the input's."""
-    shape = layer.data.shape
-    return nested(shape) if len(shape) > 2 else {"matrix_row": shape[0], "cell": prod(shape)}
-
-
-def _elementwise(layer: Layer, _: bool) -> Amounts:
-    return {"value": layer.output.elements}
-
-
-_Loops = Callable[[Layer, bool], Amounts]
-# (operator, type of data) -> its one kernel, where there is no choice to make, and that one's loops
-_WITHOUT_CHOICE: dict[tuple[str, str], tuple[str, _Loops]] = {
-    ("CONV_2D", "int16"): ("arm_convolve_s16", _gathered),
-    ("DEPTHWISE_CONV_2D", "int16"): ("arm_depthwise_conv_s16", _depthwise_plain),
-    ("FULLY_CONNECTED", "int16"): ("arm_fully_connected_s16", _dense_16),
-    ("BATCH_MATMUL", "int8"): ("arm_batch_matmul_s8", _batch_matmul),
-    ("BATCH_MATMUL", "int16"): ("arm_batch_matmul_s16", _batch_matmul),
-    (reference.LSTM, "int8"): ("arm_lstm_unidirectional_s8", _lstm),
-    (reference.LSTM, "int16"): ("arm_lstm_unidirectional_s16", _lstm),
-    ("SVDF", "int8"): ("arm_svdf_s8", lambda layer, _: reference.svdf(layer)),
-    ("AVERAGE_POOL_2D", "int8"): ("arm_avgpool_s8", _average_pool),
-    ("AVERAGE_POOL_2D", "int16"): ("arm_avgpool_s16", _average_pool),
-    ("MAX_POOL_2D", "int8"): ("arm_max_pool_s8", _max_pool),
-    ("MAX_POOL_2D", "int16"): ("arm_max_pool_s16", _max_pool),
-    ("SOFTMAX", "int8"): ("arm_softmax_s8", lambda layer, _: reference.softmax(layer)),
-    ("SOFTMAX", "int16"): ("arm_softmax_s16", lambda layer, _: reference.softmax(layer)),
-    ("ADD", "int8"): ("arm_elementwise_add_s8", _elementwise),
-    ("ADD", "int16"): ("arm_elementwise_add_s16", _elementwise),
-    ("MUL", "int8"): ("arm_elementwise_mul_s8", _elementwise),
-    ("MUL", "int16"): ("arm_elementwise_mul_s16", _elementwise),
-    ("PAD", "int8"): ("arm_pad_s8", _pad),
-    ("PADV2", "int8"): ("arm_pad_s8", _pad),
-    ("TRANSPOSE", "int8"): ("arm_transpose_s8", _transpose),
-}
-_ONLY_KERNEL = {key: name for key, (name, _) in _WITHOUT_CHOICE.items()}
-_LOOPS: dict[str, _Loops] = {
+_LOOPS = {
     "arm_convolve_1x1_s8_fast": _pointwise,
     "arm_convolve_1x1_s8": _pointwise,
     "arm_convolve_s8": _gathered,
+    "arm_convolve_s16": _gathered,
     "arm_depthwise_conv_3x3_s8": _depthwise_3x3,
     "arm_depthwise_conv_s8_opt": _depthwise_widened,
     "depthwise_conv_s8_mult_4": _depthwise_in_fours,
     "arm_depthwise_conv_s8": _depthwise_plain,
-    "arm_fully_connected_s8": _dense,
-    "arm_fully_connected_per_channel_s8": _dense,
+    "arm_depthwise_conv_s16": _depthwise_plain,
+    "arm_fully_connected_s16": _dense_16,
     "arm_transpose_conv_s8": _transposed_by_rows,
     "arm_transpose_conv_s8_reversed": _transposed_as_convolution,
-    **dict(_WITHOUT_CHOICE.values()),
+    "arm_pad_s8": _pad,
 }

@@ -3,7 +3,6 @@
 This follows tensorflow/lite/kernels/internal/reference at commit 90b983c2.
 """
 
-from collections.abc import Callable
 from math import prod
 
 from opjoule.runtimes.layers import REDUCTIONS, Layer
@@ -11,6 +10,10 @@ from opjoule.runtimes.work import Amounts, Sliding, Work, added, copies, dense_s
 
 _WEIGHTS_FOR = {"float32": ("float32",), "int8": ("int8", "int4"), "int16": ("int8",)}
 _WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV", "SVDF")
+_UNARY = (
+    *("DEQUANTIZE", "ELU", "HARD_SWISH", "LEAKY_RELU", "LOGISTIC", "NEG", "QUANTIZE"),
+    *("RELU", "RELU6", "RSQRT", "TANH"),
+)
 _BINARY = ("ADD", "SUB", "MUL", "PRELU", "SQUARED_DIFFERENCE")
 LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 
@@ -18,19 +21,92 @@ LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM"
 def work(layer: Layer) -> Work | None:
     """None for an operator that has no kernel, or whose loops are not counted here."""
     name = f"reference_{layer.operator.lower()}"
-    if move := _MOVES.get(layer.operator):  # one template serves every type
-        return Work(name, move(layer))
+    if (amounts := _move(layer)) is not None:  # one template serves every type
+        return Work(name, amounts)
     if layer.flips_sign:
-        return Work(f"{name}_sign", _flat(layer))
-    count = _ARITHMETIC.get(layer.operator)
-    if count is None or is_hybrid(layer):
-        return None
+        return Work(f"{name}_sign", {"value": layer.output.elements})
     if layer.operator in _BINARY and broadcasts(layer):
-        name, count = f"{name}_broadcast", _broadcast
-    elif _is_float_image_mean(layer):
-        name, count = f"{name}_of_image", _image_mean
+        name, amounts = f"{name}_broadcast", _broadcast(layer)
+    elif (layer.operator, layer.data.dtype) == ("MEAN", "float32") and _keeps_an_image(layer):
+        name = f"{name}_of_image"
+        amounts = {"value": layer.data.elements, "output": layer.output.elements}
+    elif is_hybrid(layer) or (amounts := arithmetic(layer)) is None:
+        return None
     types = "_".join(dict.fromkeys((layer.data.dtype, layer.output.dtype)))
-    return Work(f"{name}_{types}", count(layer), passes(layer), unpacking(layer))
+    return Work(f"{name}_{types}", amounts, passes(layer), unpacking(layer))
+
+
+def arithmetic(layer: Layer) -> Amounts | None:
+    """The loops of an operator that computes."""
+    match layer.operator:
+        case "CONV_2D":
+            conv = Sliding.of(layer)
+            macs = conv.taps_inside * conv.filters * layer.operand(1).shape[3]
+            return {"place": conv.places, **conv.whole("output", conv.filters), "mac": macs}
+        case "DEPTHWISE_CONV_2D":
+            conv = Sliding.of(layer)
+            return {"channel": conv.places * conv.channels, **conv.whole("output", conv.filters)}
+        case "TRANSPOSE_CONV":
+            return _transposed_convolution(layer)
+        case "FULLY_CONNECTED":
+            rows, units, depth = dense_sizes(layer)
+            own_scales = rows * units * layer.per_channel
+            return {"row": rows, **loop("output", rows * units, depth, 1), "own_scale": own_scales}
+        case "BATCH_MATMUL":
+            outputs = loop("output", layer.output.elements, matmul_depth(layer), 1)
+            return {"row": prod(layer.output.shape[:-1]), **outputs, **matmul_transposes(layer)}
+        case "UNIDIRECTIONAL_SEQUENCE_LSTM":
+            return _lstm(layer)
+        case "SVDF":
+            filters, depth = layer.operand(1).shape
+            features = loop("filter", layer.data.shape[0] * filters, depth, 1)
+            return {**features, "state": layer.operand(4).elements}
+        case "AVERAGE_POOL_2D" | "MAX_POOL_2D":
+            pool = Sliding.of(layer)
+            return {"place": pool.places, **pool.clipped("output", pool.channels)}
+        case "SOFTMAX":
+            return softmax(layer)
+        case "RESIZE_BILINEAR":
+            return nested(layer.output.shape)
+        case "PAD" | "PADV2":
+            return {**nested(layer.output.shape), "read": layer.data.elements}
+    if layer.operator in REDUCTIONS:
+        return _reduction(layer)
+    return {"value": layer.output.elements} if layer.operator in (*_UNARY, *_BINARY) else None
+
+
+def _move(layer: Layer) -> Amounts | None:
+    """The loops of an operator that only names or moves data."""
+    match layer.operator:
+        case "SHAPE" | "VAR_HANDLE" | "CALL_ONCE":
+            return {}
+        case "RESHAPE" | "SQUEEZE" | "READ_VARIABLE" | "ASSIGN_VARIABLE":
+            return {"byte": layer.data.bytes}
+        case "EXPAND_DIMS":
+            return {"value": layer.output.elements}
+        case "SLICE" | "TRANSPOSE":
+            return nested(layer.output.shape)
+        case "STRIDED_SLICE":
+            return _strided_slice(layer)
+        case "CONCATENATION":
+            outer = prod(layer.output.shape[: layer.axis])
+            parts = [copies("copy", outer, part.bytes // outer) for part in layer.inputs if part]
+            return added({"part": len(parts)}, *parts)
+        case "PACK":
+            return _interleaved(len(layer.inputs), layer.output.shape, layer.axis)
+        case "UNPACK":
+            return _interleaved(len(layer.outputs), layer.data.shape, layer.axis)
+        case "SPLIT":
+            return _interleaved(len(layer.outputs), layer.data.shape, layer.operand(0).values[0])
+        case "RESIZE_NEAREST_NEIGHBOR":
+            places = prod(layer.output.shape[:-1])
+            return copies("copy", places, layer.output.bytes // places)
+    return None
+
+
+def _keeps_an_image(mean: Layer) -> bool:
+    """Whether it averages over height and width and keeps those axes, which has a plain loop."""
+    return len(mean.output.shape) == 4 and sorted(mean.operand(1).values) == [1, 2]
 
 
 def is_hybrid(layer: Layer) -> bool:
@@ -47,9 +123,7 @@ def unpacking(layer: Layer) -> str:
 
 
 def broadcasts(layer: Layer) -> bool:
-    return layer.operand(0).elements != layer.output.elements or (
-        layer.operand(1).elements != layer.output.elements
-    )
+    return any(layer.operand(side).elements != layer.output.elements for side in (0, 1))
 
 
 def passes(layer: Layer) -> int:
@@ -58,17 +132,6 @@ def passes(layer: Layer) -> int:
         return prod(layer.data.shape[:-1])
     with_weights = layer.operator in (*_WEIGHTED, LSTM, "BATCH_MATMUL")
     return prod(layer.output.shape[:-1]) if with_weights else 1
-
-
-def _convolution(layer: Layer) -> Amounts:
-    conv, depth = Sliding.of(layer), layer.operand(1).shape[3]
-    macs = conv.taps_inside * conv.filters * depth
-    return {"place": conv.places, **conv.whole("output", conv.filters), "mac": macs}
-
-
-def _depthwise(layer: Layer) -> Amounts:
-    conv = Sliding.of(layer)
-    return {"channel": conv.places * conv.channels, **conv.whole("output", conv.filters)}
 
 
 def transposed(layer: Layer) -> Sliding:
@@ -86,12 +149,6 @@ def _transposed_convolution(layer: Layer) -> Amounts:
     }
 
 
-def _dense(layer: Layer) -> Amounts:
-    rows, units, depth = dense_sizes(layer)
-    per_channel = rows * units * layer.per_channel
-    return {"row": rows, **loop("output", rows * units, depth, 1), "own_scale": per_channel}
-
-
 def matmul_depth(layer: Layer) -> int:
     return layer.data.shape[-2 if layer.adjoint_x else -1]
 
@@ -107,11 +164,6 @@ def matmul_transposes(layer: Layer) -> Amounts:
     }
 
 
-def _batch_matmul(layer: Layer) -> Amounts:
-    outputs = loop("output", layer.output.elements, matmul_depth(layer), 1)
-    return {"row": prod(layer.output.shape[:-1]), **outputs, **matmul_transposes(layer)}
-
-
 def _lstm(layer: Layer) -> Amounts:
     """Each of four gates is a dense layer on the input and another on the last output."""
     steps, units = prod(layer.output.shape[:-1]), layer.output.shape[-1]
@@ -120,17 +172,6 @@ def _lstm(layer: Layer) -> Amounts:
         return {"step": steps, "unit": steps * units, "mac": macs}
     # In a dense layer's terms, as none was emulated: a unit rescales eight sums and three products.
     return {"row": 8 * steps, "output": 11 * steps * units, "output_by1": macs}
-
-
-def svdf(layer: Layer) -> Amounts:
-    filters, depth = layer.operand(1).shape
-    features = loop("filter", layer.data.shape[0] * filters, depth, 1)
-    return {**features, "state": layer.operand(4).elements}
-
-
-def _pool(layer: Layer) -> Amounts:
-    pool = Sliding.of(layer)
-    return {"place": pool.places, **pool.clipped("output", pool.channels)}
 
 
 def _reduction(layer: Layer) -> Amounts:
@@ -145,21 +186,6 @@ def _reduction(layer: Layer) -> Amounts:
         "compare": read * compares,
         "output": layer.output.elements,
     }
-
-
-def _is_float_image_mean(layer: Layer) -> bool:
-    """Whether it averages over height and width and keeps those axes, which has a plain loop."""
-    if layer.operator != "MEAN" or layer.data.dtype != "float32":
-        return False
-    return len(layer.output.shape) == 4 and sorted(layer.operand(1).values) == [1, 2]
-
-
-def _image_mean(layer: Layer) -> Amounts:
-    return {"value": layer.data.elements, "output": layer.output.elements}
-
-
-def _flat(layer: Layer) -> Amounts:
-    return {"value": layer.output.elements}
 
 
 def _broadcast(layer: Layer) -> Amounts:
@@ -181,41 +207,6 @@ def softmax(layer: Layer) -> Amounts:
     return {"value": layer.output.elements, "row": prod(layer.output.shape[:-1])}
 
 
-def _pad(layer: Layer) -> Amounts:
-    return {**nested(layer.output.shape), "read": layer.data.elements}
-
-
-def _copy(layer: Layer) -> Amounts:
-    return {"byte": layer.data.bytes}
-
-
-def _look_up(_: Layer) -> Amounts:
-    return {}
-
-
-def _each_value(layer: Layer) -> Amounts:
-    return nested(layer.output.shape)
-
-
-def _concatenation(layer: Layer) -> Amounts:
-    outer = prod(layer.output.shape[: layer.axis])
-    parts = [copies("copy", outer, part.bytes // outer) for part in layer.inputs if part]
-    return added({"part": len(parts)}, *parts)
-
-
-def _pack(layer: Layer) -> Amounts:
-    return _interleaved(len(layer.inputs), layer.output.shape, layer.axis)
-
-
-def _unpack(layer: Layer) -> Amounts:
-    return _interleaved(len(layer.outputs), layer.data.shape, layer.axis)
-
-
-def _split(layer: Layer) -> Amounts:
-    (axis,) = layer.operand(0).values
-    return _interleaved(len(layer.outputs), layer.data.shape, axis)
-
-
 def _interleaved(parts: int, whole: tuple[int, ...], axis: int) -> Amounts:
     return {"part": parts, "row": parts * prod(whole[:axis]), "value": prod(whole)}
 
@@ -228,40 +219,3 @@ def _strided_slice(layer: Layer) -> Amounts:
     if strided:
         return {**amounts, "value": layer.output.elements}
     return {**amounts, **copies("copy", rows, layer.output.bytes // rows)}
-
-
-def _resize_nearest(layer: Layer) -> Amounts:
-    places = prod(layer.output.shape[:-1])
-    return copies("copy", places, layer.output.bytes // places)
-
-
-_UNARY = "DEQUANTIZE ELU HARD_SWISH LEAKY_RELU LOGISTIC NEG QUANTIZE RELU RELU6 RSQRT TANH"
-_ARITHMETIC: dict[str, Callable[[Layer], Amounts]] = {
-    "CONV_2D": _convolution,
-    "DEPTHWISE_CONV_2D": _depthwise,
-    "TRANSPOSE_CONV": _transposed_convolution,
-    "FULLY_CONNECTED": _dense,
-    "BATCH_MATMUL": _batch_matmul,
-    LSTM: _lstm,
-    "SVDF": svdf,
-    "AVERAGE_POOL_2D": _pool,
-    "MAX_POOL_2D": _pool,
-    "SOFTMAX": softmax,
-    "RESIZE_BILINEAR": _each_value,
-    "PAD": _pad,
-    "PADV2": _pad,
-    **dict.fromkeys(REDUCTIONS, _reduction),
-    **dict.fromkeys((*_UNARY.split(), *_BINARY), _flat),
-}
-_MOVES: dict[str, Callable[[Layer], Amounts]] = {
-    **dict.fromkeys(("RESHAPE", "SQUEEZE", "READ_VARIABLE", "ASSIGN_VARIABLE"), _copy),
-    **dict.fromkeys(("SHAPE", "VAR_HANDLE", "CALL_ONCE"), _look_up),
-    **dict.fromkeys(("SLICE", "TRANSPOSE"), _each_value),
-    "EXPAND_DIMS": _flat,
-    "CONCATENATION": _concatenation,
-    "PACK": _pack,
-    "UNPACK": _unpack,
-    "SPLIT": _split,
-    "STRIDED_SLICE": _strided_slice,
-    "RESIZE_NEAREST_NEIGHBOR": _resize_nearest,
-}
