@@ -3,7 +3,7 @@
     python -m benchmarks.fits [--first-seed N] [--graphs N]
         [--emulated FOLDER --models FOLDER...] [--esp32s3-layers LAYERS.csv]
 
---emulated holds cortex_m_models.csv, whose files are found under --models by their hashes.
+--emulated holds cortex_m_models.csv, whose files are found under --models.
 LAYERS.csv has the columns layer, arena_bytes and result. tests.runtimes.layers reads its names.
 """
 
@@ -46,12 +46,14 @@ def seeded(seeds: range) -> None:
 
 
 def emulated(folder: Path, model_folders: list[Path]) -> None:
-    paths = {sha256_file(p): p for each in model_folders for p in each.rglob("*.tflite")}
+    files = [path for each in model_folders for path in each.rglob("*.tflite")]
+    paths = {key: path for path in files for key in (path.name, sha256_file(path))}
     table = pd.read_csv(folder / "cortex_m_models.csv").query("status == 'ok' and build in @BUILDS")
     code = pd.read_csv(folder / "cortex_m_code_bytes.csv", keep_default_na=False)
+    table["key"] = table.sha256.where(table.set != "study", table.file)  # each run trains anew
     rows = []
-    for row in table[table.sha256.isin(paths)].itertuples():
-        model = loaded(paths[row.sha256])
+    for row in table[table.key.isin(paths)].itertuples():
+        model = loaded(paths[row.key])
         fit, names = check_fit(model, BUILDS[row.build]), model.profile.operator_names
         parts = code[code.build == row.build]
         used = [not users or bool(names & set(users.split())) for users in parts.needed_by]
@@ -60,7 +62,8 @@ def emulated(folder: Path, model_folders: list[Path]) -> None:
                 "file": f"{row.file} ({row.build})",
                 "arena": fit.arena_bytes / row.arena_bytes,
                 "arena and stack": fit.ram_bytes / (row.arena_bytes + row.stack_bytes),
-                "runtime's flash": (fit.flash_bytes - row.file_bytes) / parts.bytes[used].sum(),
+                "runtime's flash": (fit.flash_bytes - len(model.graph.content))
+                / parts.bytes[used].sum(),
             }
         )
     print(f"Errors on the {len(rows)} of {len(table)} emulated runs whose files were found:")

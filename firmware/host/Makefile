@@ -14,7 +14,7 @@ LIBRARY := $(wildcard $(TFLM)/lib/*) -Wl,-rpath,$(abspath $(TFLM)/lib)
 .PHONY: all
 all: $(BUILD)/runner $(BUILD)/direct $(BUILD)/nano_bench $(BUILD)/cross
 
-$(BUILD)/runner: $(CORE:%=$(BUILD)/%.o) $(BUILD)/board.o
+$(BUILD)/runner: $(CORE:%=$(BUILD)/%.o) $(BUILD)/board.o $(BUILD)/fork_fixes.o
 	g++ $(SANITIZE) $^ $(LIBRARY) -o $@
 
 $(BUILD)/direct: direct.cc $(HEADERS) | $(BUILD)

@@ -122,7 +122,7 @@ _OTHER_CUSTOM = """CIRCULAR_BUFFER TFLM_DECODE SignalDelay SignalEnergy SignalFf
     SignalFilterBankSquareRoot SignalIrfft SignalOverlapAdd SignalPCAN SignalRfft SignalStacker
     SignalWindow"""
 
-CONVERT = "Convert the model to full INT8, with a representative data set, or to plain FP32"
+_CONVERT = "Convert the model to full INT8, with a representative data set, or to plain FP32"
 _FIX_SHAPES = "Convert the model with a fixed input shape and a batch of 1"
 _CALIBRATE = "Convert the trained model, with real inputs as its representative data set"
 _OWN_LAYER = "Give the activation a layer of its own"
@@ -163,10 +163,8 @@ def shape_fault(step: Operator) -> Fault | None:
 
 
 def _resizes(operator: Operator, output: Tensor) -> bool:
-    stretches = operator.name == "RESHAPE" and -1 in map(
-        output.table.Shape, range(len(output.stated))
-    )
-    return stretches or operator.name in _RESHAPING
+    stored = map(output.table.Shape, range(len(output.stated)))
+    return operator.name in _RESHAPING or (operator.name == "RESHAPE" and -1 in stored)
 
 
 def _long_axes(shape: Shape) -> list[int]:
@@ -200,7 +198,7 @@ def _data_type(operator: Operator) -> Iterator[Fault]:
     types, dtype = _DATA_TYPES[operator.name], data_of(operator).dtype
     if dtype not in types:
         remedy = f"Replace {operator.name}, or keep it in {types[0]}"
-        remedy = CONVERT if dtype in ("uint8", "float16") else remedy
+        remedy = _CONVERT if dtype in ("uint8", "float16") else remedy
         yield Fault("refused", f"it does not take {dtype}, only {', '.join(types)}", remedy)
 
 
@@ -210,14 +208,14 @@ def _output_type(operator: Operator) -> Iterator[Fault]:
     types = _OUTPUT_TYPES.get(name) or _CONVERSIONS.get((name, dtype), [dtype])
     if result not in types:
         cause = f"its output is {result}, and from {dtype} it gives only {', '.join(types)}"
-        remedy = "Ask for int32, as with output_type=tf.int32" if types == ["int32"] else CONVERT
+        remedy = "Ask for int32, as with output_type=tf.int32" if types == ["int32"] else _CONVERT
         yield Fault("refused", cause, remedy)
 
 
 @_RULES.on(f"{_ARITHMETIC} {_COMPARISONS} ADD_N BATCH_MATMUL BROADCAST_ARGS CONCATENATION PACK")
 def _one_type(operator: Operator) -> Iterator[Fault]:
     if len(types := sorted({tensor.dtype for tensor in operator.operands})) > 1:
-        yield Fault("refused", f"it mixes {' and '.join(types)}", CONVERT)
+        yield Fault("refused", f"it mixes {' and '.join(types)}", _CONVERT)
 
 
 @_RULES.on(f"{_CONVOLUTIONS} FULLY_CONNECTED PRELU SVDF {_LSTM}")
@@ -225,14 +223,14 @@ def _no_hybrid(operator: Operator) -> Iterator[Fault]:
     dtype, weights = data_of(operator).dtype, operator.operand(2 if operator.name == _LSTM else 1)
     packable = operator.name in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
     if weights.dtype not in _WEIGHT_TYPES[dtype][: 1 + packable]:
-        yield Fault("refused", f"it is hybrid, with {weights.dtype} weights on {dtype}", CONVERT)
+        yield Fault("refused", f"it is hybrid, with {weights.dtype} weights on {dtype}", _CONVERT)
 
 
 @_RULES.on(_DATA_TYPES)
 def _storage(operator: Operator) -> Iterator[Fault]:
     for tensor in (*operator.operands, *operator.outputs):
         if tensor.dtype in _SIZELESS_TYPES:
-            yield Fault("refused", f"it has a tensor of the type {tensor.dtype}", CONVERT)
+            yield Fault("refused", f"it has a tensor of the type {tensor.dtype}", _CONVERT)
         if tensor.buffer is not None and tensor.table.Sparsity():
             cause = "its weights are sparse, and are read as if they were dense"
             yield Fault("wrong_outputs", cause, "Convert the model without EXPERIMENTAL_SPARSITY")
@@ -266,14 +264,14 @@ def _int32_indices(operator: Operator) -> Iterator[Fault]:
 def symmetric_int16(operator: Operator) -> Iterator[Fault]:
     tensors = (*operator.operands, *operator.outputs)
     if data_of(operator).dtype == "int16" and any(tensor.zero_point for tensor in tensors):
-        yield Fault("refused", "its int16 values have a zero point other than 0", CONVERT)
+        yield Fault("refused", "its int16 values have a zero point other than 0", _CONVERT)
 
 
 @_RULES.on("AVERAGE_POOL_2D MAX_POOL_2D REDUCE_MAX REDUCE_MIN CONCATENATION ADD_N PADV2")
 def _one_scale(operator: Operator) -> Iterator[Fault]:
     """These do not rescale. ADD_N does, but only its sum."""
     name, first = operator.name, data_of(operator)
-    if first.dtype != "int8" and not (first.dtype == "int16" and name != "CONCATENATION"):
+    if not _is_integer(operator) or (name, first.dtype) == ("CONCATENATION", "int16"):
         return
     tensors = [tensor for tensor in operator.operands if tensor.dtype == first.dtype]
     tensors = tensors[name == "PADV2" :] + [*operator.outputs] * (name != "ADD_N")
@@ -289,11 +287,12 @@ def _fixed_output(operator: Operator) -> Iterator[Fault]:
     widens = dtype != output.dtype  # a softmax may, and then uses all of int16
     fixed = (2**-16, -(2**15)) if widens else _FIXED_OUTPUTS.get((operator.name, dtype))
     slack = 1e-3 * (output.dtype == "int16" or "SOFTMAX" not in operator.name)
-    if fixed and not (
-        isclose(output.scale, fixed[0], rel_tol=slack) and output.zero_point == fixed[1]
-    ):
-        cause = f"its output must have the scale 1/{1 / fixed[0]:.0f} and the zero point {fixed[1]}"
-        yield Fault("wrong_outputs", cause, CONVERT)
+    if not fixed:
+        return
+    scale, zero_point = fixed
+    if zero_point != output.zero_point or not isclose(scale, output.scale, rel_tol=slack):
+        cause = f"its output must have the scale 1/{1 / scale:.0f} and the zero point {zero_point}"
+        yield Fault("wrong_outputs", cause, _CONVERT)
 
 
 def _scale_fault(cause: str) -> Fault:
@@ -323,9 +322,7 @@ def _sum_scale(operator: Operator) -> Iterator[Fault]:
 @_RULES.on(_COMPARISONS)
 def _comparison_scale(operator: Operator) -> Iterator[Fault]:
     if data_of(operator).dtype == "int8" and not all(0 < t.scale < 1 for t in operator.operands):
-        yield Fault(
-            "crash", "it compares int8 only at scales between 0 and 1", "Compare in float32"
-        )
+        yield Fault("crash", "it compares int8 only at scales below 1", "Compare in float32")
 
 
 @_RULES.on("GREATER")
@@ -395,15 +392,14 @@ def _relu6_scale(operator: Operator) -> Iterator[Fault]:
 def _dense_scales(operator: Operator) -> Iterator[Fault]:
     if not _is_integer(operator):
         return
-    data, weights, bias, *_ = *operator.inputs, None
-    assert data and weights
+    data, weights, bias = operator.operand(0), operator.operand(1), (*operator.inputs, None)[2]
     if len(weights.scales) > 1:
         if weights.dtype == "int4":
-            yield Fault("refused", "its int4 weights have a scale for each output", CONVERT)
+            yield Fault("refused", "its int4 weights have a scale for each output", _CONVERT)
     elif weights.zero_point:
-        yield Fault("crash", "its weights have a zero point other than 0", CONVERT)
+        yield Fault("crash", "its weights have a zero point other than 0", _CONVERT)
     elif bias and abs(data.scale * weights.scale - bias.scale) > 0.02 * operator.outputs[0].scale:
-        yield Fault("refused", "its bias is not at its input's scale times its weights'", CONVERT)
+        yield Fault("refused", "its bias is not at its input's scale times its weights'", _CONVERT)
 
 
 @_RULES.on(f"{_CONVOLUTIONS} QUANTIZE")
@@ -412,7 +408,7 @@ def _has_scales(operator: Operator) -> Iterator[Fault]:
     if operator.name != "QUANTIZE":
         needed = [data_of(operator), operator.operand(1)] if _is_integer(operator) else []
     if not all(tensor.scale for tensor in needed):
-        yield Fault("refused", "its integers have no scale", CONVERT)
+        yield Fault("refused", "its integers have no scale", _CONVERT)
 
 
 # Single operators
@@ -421,9 +417,7 @@ def _has_scales(operator: Operator) -> Iterator[Fault]:
 @_RULES.on("CONCATENATION")
 def _concatenation(operator: Operator) -> Iterator[Fault]:
     if (count := len(operator.inputs)) > 10:
-        yield Fault(
-            "refused", f"it joins {count} tensors, and takes at most 10", "Join them in steps"
-        )
+        yield Fault("refused", f"it joins {count} tensors, and takes at most 10", "Join in steps")
 
 
 @_RULES.on("CONCATENATION L2_NORMALIZATION")
