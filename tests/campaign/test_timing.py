@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from opjoule import __version__
+from opjoule.api.measuring import measure
 from opjoule.campaign.own_files import own_workloads
 from opjoule.campaign.trial import next_group
+from opjoule.common.errors import OpjouleError
 from opjoule.graph.tflite.builder import Network
 from opjoule.graph.tflite.writer import GraphWriter
 from tests.bench.rigs import run_files
@@ -92,3 +95,11 @@ def test_a_loop_costs_the_mean_of_its_examples_and_not_the_easiest(tmp_path, tim
     if timing == "mean":
         mixed, even = trials.inferences.max()
         assert mixed < 10 * even
+
+
+def test_a_loop_that_an_older_release_timed_is_not_given_again(tmp_path):
+    model, settings = counting_loop(tmp_path / "loop.tflite"), {"window_s": 1e-4, "repetitions": 1}
+    path = measure(model, out="c", settings=settings).campaign.folder / "campaign.json"
+    path.write_text(path.read_text().replace(f'"opjoule": "{__version__}"', '"opjoule": "0.2.0"'))
+    with pytest.raises(OpjouleError, match="easiest example: loop"):
+        measure(model, out="c", settings=settings)

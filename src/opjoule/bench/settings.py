@@ -47,7 +47,7 @@ SimFault = Literal[
 class PartSettings(Settings):
     """The settings of a target, meter or board, each marked `Physical`, `Protocol` or `Note`."""
 
-    kind: str = Field("none", exclude=True)  # the name by which the rig chose it
+    kind: str = Field(default="none", exclude=True)  # the name by which the rig chose it
 
     def check_fit(self, rig: "RigSettings") -> None:
         """Raise a ValueError if this part cannot serve in that rig."""

@@ -35,6 +35,7 @@ from opjoule.records.campaign import (
 from opjoule.records.freeze import Freeze
 from opjoule.records.identity import differences, file_digest
 from opjoule.records.lock import LOCK
+from opjoule.records.migrate import timed_easiest_example
 from opjoule.records.register import SCRATCH
 
 logger = logging.getLogger(__name__)
@@ -220,4 +221,7 @@ def _differences(campaign: Campaign, plan: Plan) -> list[str]:
         "models added": now.files.keys() - both,
         "models taken out": then.files.keys() - both,
     }
+    if timed_easiest_example(then.latency_method, then.software):
+        varying = {each.name for each in plan.workloads if each.work_varies}
+        changes["models that an older opjoule timed by their easiest example"] = varying
     return found + [f"{what}: {some(sorted(names))}" for what, names in changes.items() if names]

@@ -68,7 +68,7 @@ class Manifest(Settings):
     identity: dict[str, str | bool | int | float] = Field(default_factory=dict)
     simulated: bool
     # What a simulator's costs followed. Campaigns that differ in this are never pooled.
-    planted_by: Literal["file", "name"] = Field("file", exclude=True)
+    planted_by: Literal["file", "name"] = Field(default="file", exclude=True)
     metered: bool
     # What `latency_s` is: a window's mean, or the steady estimate. The two are never pooled.
     latency_method: Literal["mean", "steady"] = "mean"

@@ -89,6 +89,11 @@ def upgrade_table(name: str, rows: "pd.DataFrame") -> "pd.DataFrame":
     return rows
 
 
+def timed_easiest_example(latency_method: str, software: Mapping[str, str]) -> bool:
+    """Whether a campaign's steady timing gave a model whose work varies its cheapest example."""
+    return latency_method == "steady" and software.get("opjoule", "").startswith("0.2.")
+
+
 def freeze_format(artifacts: Iterable[Mapping[str, Any]]) -> int:
     """The oldest format that can hold a freeze, so that it keeps its id in every release."""
     needs_2 = (

@@ -1,1 +1,0 @@
-from opjoule.analysis.statistics import Interval, geometric_mean, t_multiplier  # noqa: F401  # MOVED

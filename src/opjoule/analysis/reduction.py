@@ -1,1 +1,0 @@
-from opjoule.analysis.evidence import clear_of_noise, reduce_trials  # noqa: F401  # MOVED
