@@ -9,6 +9,7 @@ import pytest
 import opjoule
 from opjoule import __version__
 from opjoule.analysis.findings import StudyTables
+from opjoule.analysis.settings import AnalysisSettings
 from opjoule.common.files import read_json
 from opjoule.common.tables import read_own_table
 from opjoule.graph.profile import profile_file
@@ -264,3 +265,20 @@ def test_calibration_graphs_enter_only_the_comparison_that_names_them(tmp_path):
     assert (costs["n_models"], list(costs["by_family"])) == (8, ["f2", "f4", "f6", "f8"])
     assert costs["error"] < 0.1
     assert "per-operator costs" in prose(tmp_path / "out")
+
+
+def test_pairs_declared_after_measuring_are_never_called_prespecified(tmp_path):
+    models = corpus().query("model in ['std_conv_32', 'dw_conv_64', 'residual_24']")
+    late = {"pairs": [["residual_24", "dw_conv_64"]]}
+    campaign = write_campaign(tmp_path / "a", models, pairs=[], analysis={"pairs": []})
+    freeze = write_freeze(tmp_path / "freeze", models, **late)
+    publish([campaign], tmp_path / "out", freeze=freeze, settings=AnalysisSettings(**late))
+    text, (pair,) = prose(tmp_path / "out"), read_json(tmp_path / "out/analysis.json")["pairs"]
+    assert (pair["standard"], pair["standing"], pair["repetitions"]) == (
+        "residual_24",
+        "exploratory",
+        5,
+    )
+    assert "pairs is [residual_24, dw_conv_64] and was frozen as none" in text
+    assert "prespecified pair" not in text and "Second over first" in text
+    assert "prespecified" not in (tmp_path / "out/figures/paper-2-pairs.svg").read_text()

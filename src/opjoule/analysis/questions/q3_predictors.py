@@ -98,24 +98,34 @@ def held_out_errors(
             with suppress(NoFit):  # the memory test gives the reason
                 errors = pd.Series(refit(sample, both.families).log_errors, both.rows["model"])
                 scores[name] = _summarise(scope, errors, _twins_out(both, sample, refit))
-    if len(errors := _cost_model_errors(scope, operators, "family")):
-        twins_out = (
-            _cost_model_errors(scope, operators, "architecture") if scope.has_twins else None
+    if len(errors := _cost_model_errors(scope, operators)):
+        scores[PER_OPERATOR] = _summarise(
+            scope, errors, _cost_model_twins_out(scope, operators, errors)
         )
-        scores[PER_OPERATOR] = _summarise(scope, errors, twins_out)
     return scores
 
 
-def _cost_model_errors(scope: Scope, operators: pd.DataFrame, group: str) -> pd.Series:
-    """Predicted less measured logs, by model, from fits without each `group` in turn."""
-    if scope.unfit or operators.empty:
+def _cost_model_errors(scope: Scope, operators: pd.DataFrame) -> pd.Series:
+    """Predicted less measured logs, by model. Calibration graphs are only learned from."""
+    rows = clear_of_noise(scope.rows) if len(operators) and not scope.unfit else None
+    if rows is None or (rows["role"] == "calibration").all():
         return pd.Series(dtype=float)
-    rows = clear_of_noise(scope.rows)
-    if rows["family"][rows["role"] != "calibration"].nunique() < 2:
-        return pd.Series(dtype=float)
-    outcomes = rows[["model", "role"]].assign(family=rows[group], value=np.exp(rows["log_value"]))
+    outcomes = rows[["model", "family", "role"]].assign(value=np.exp(rows["log_value"]))
     predicted = held_out_predictions(operators, outcomes)
     return (np.log(predicted[predicted > 0]) - rows.set_index("model")["log_value"]).dropna()
+
+
+def _cost_model_twins_out(
+    scope: Scope, operators: pd.DataFrame, errors: pd.Series
+) -> pd.Series | None:
+    """The errors with twins left out together. Only they are refitted, as each fit is slow."""
+    if not scope.has_twins:
+        return None
+    rows = scope.rows
+    twin = rows.groupby("architecture")["family"].transform("nunique") > 1
+    rows = rows.assign(family=rows["architecture"], role=rows["role"].where(twin, "calibration"))
+    refitted = _cost_model_errors(replace(scope, rows=rows), operators)
+    return pd.concat([refitted, errors[~errors.index.isin(rows["model"][twin])]])
 
 
 def _twins_out(
@@ -171,7 +181,7 @@ def calibration_gain(
     if graphs.empty:
         return None
     wider = replace(scope, rows=pd.concat([scope.rows, graphs], ignore_index=True))
-    if (errors := _cost_model_errors(wider, operators, "family")).empty:
+    if (errors := _cost_model_errors(wider, operators)).empty:
         return None
     macs_error, counted = None, wider.having("macs")
     with suppress(NoFit):
