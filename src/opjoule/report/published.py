@@ -91,7 +91,7 @@ def _account(published: PublishedFindings) -> Account:
         for section in sections
         if section.answer
     }
-    kinds = {"Microcontrollers against Linux boards": _kinds_answer(published.like_with_like)}
+    kinds = {"Microcontrollers against Linux boards": _kinds_answer(published)}
     answers["platforms"] = kinds | answers["platforms"]
     answers["pairs"]["Energy on MLPerf Tiny's rigs"] = _tiny_pair_answer(published.tiny)
     summary = summarise_published(published.headlines)
@@ -147,11 +147,11 @@ def _errors(fits: Sequence[RigFit], outcome: str, microcontroller: bool) -> list
     return [each.fit.held_out_error for each in own if each.fit.held_out_error is not None]
 
 
-def _kinds_answer(fits: list[RigFit]) -> Answer:
+def _kinds_answer(published: PublishedFindings) -> Answer:
     """The paper's question, by the same fit to the same outcome at the same precision."""
     worse, backing = {}, []
     for outcome, name in _OUTCOMES.items():
-        linux, chips = (_errors(fits, outcome, kind) for kind in _KINDS)
+        linux, chips = (_errors(published.like_with_like, outcome, kind) for kind in _KINDS)
         worse[name] = "about as well on both"
         if clearly_below(median(linux), median(chips)):
             worse[name] = "worse on these microcontrollers than on the Linux boards"
@@ -168,7 +168,8 @@ def _kinds_answer(fits: list[RigFit]) -> Answer:
     ]
     caveat = (
         "The fit and the precision, INT8, are the same. But the two kinds share no model, so the "
-        "platform need not be the cause."
+        "platform need not be the cause. On MLPerf Tiny's four models, a simpler fit misses a "
+        f"microcontroller's energy by {percent(published.tiny.median_macs_error)}."
     )
     return Answer(f"MACs do {', and '.join(clauses)} (described, not tested).", [*backing, caveat])
 
