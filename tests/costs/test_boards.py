@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import opjoule
+from opjoule.api.sources import cost_model
 from opjoule.cli import main
 from opjoule.costs import saved
 from opjoule.costs.model import CostModel
 from opjoule.costs.operator_costs import OperatorCosts
 from opjoule.costs.shipped import refitted
+from opjoule.graph.file import ModelFile
 from opjoule.graph.tflite.builder import Network
 from opjoule.published import tables
 from opjoule.published.architectures import imagenet_architectures
@@ -171,6 +173,7 @@ def test_an_open_size_needs_a_shape_which_the_scale_takes_too(reference_data):
     [
         ("--board esp32-s3", "nearest (is|are) esp32s3"),
         ("--board STM32L4", "stm32l4r5, stm32l4r5-tflm"),
+        ("--board rp2040", "nearest (is|are) pico"),
         ("--board gap9", "gets no estimate. It is an accelerator"),
         ("--board pi4 --board pico", "opjoule compare"),
         ("--board cortex-m4", "bare core.*--clock-mhz"),
@@ -209,6 +212,15 @@ def test_mistakes_get_a_message(capsys, flags, words):
 def test_a_programs_mistakes_raise_our_error(arguments):
     with pytest.raises(opjoule.OpjouleError):
         opjoule.predict(SMALL, **arguments)
+
+
+def test_a_file_is_measured_only_at_the_signature_that_ran(reference_data):
+    file = reference_data / "tflite/mediapipe_two_signatures.tflite"
+    first, second = opjoule.profile(file).signatures
+    ran = {file: f"{opjoule.predict(file, board='pi4', signature=second).latency_s}s"}
+    costs = cost_model("pi4", scale_by=ran, models=[ModelFile(file, second)])
+    bases = [opjoule.predict(file, source=costs, signature=each).basis for each in (first, second)]
+    assert bases == ["fitted", "measured"]
 
 
 def test_content_is_taken_in_any_container():

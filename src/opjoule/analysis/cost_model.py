@@ -1,6 +1,7 @@
 """A cost model from the user's own campaigns or tables, with what they measured directly."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from opjoule.costs.board import Board
 from opjoule.costs.fitting import MIN_FAMILIES, fit_operator_costs
 from opjoule.costs.kernel_costs import KernelCosts, Sample
 from opjoule.costs.model import CostModel, layer_shapes
-from opjoule.costs.prediction import LEVEL, Measurement, Reading
+from opjoule.costs.prediction import LEVEL, Measurement, NoEstimate, Reading
 from opjoule.costs.saved import shipped_board
 from opjoule.graph.file import ModelKey
 from opjoule.records.campaign import LAYER, Campaign, Manifest
@@ -78,7 +79,8 @@ def cost_model_of(evidence: Evidence) -> CostModel:
     measurements, outcomes = measurements_in(evidence), outcomes_in(evidence)
     if board.clock_hz and (samples := samples_in(evidence)):
         chip = shipped_board("esp32s3").kernel_costs or KernelCosts()
-        return CostModel.of(*chip.calibrated(samples, board, checked=False), measurements)
+        with suppress(NoEstimate):  # where no model has a price, the measurements still serve
+            return CostModel.of(*chip.calibrated(samples, board, checked=False), measurements)
     costs = fit_operator_costs(evidence.operators, outcomes)
     if costs is None:
         why = (

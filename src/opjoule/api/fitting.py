@@ -78,7 +78,7 @@ def fit(
         model = _calibrated(cost_model(board, **settings), evidence, logs, tick_hz, shapes)
     model.require_costs()
     if credit:
-        both = " ".join(filter(None, (credit, board and model.board.credit)))
+        both = " ".join(filter(None, (board and model.board.credit, credit)))
         model = replace(model, board=replace(model.board, credit=both))
     if target:
         save(model, target)

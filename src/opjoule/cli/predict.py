@@ -65,7 +65,9 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps([result.as_json() for result in results], indent=2))
     elif results:
-        notes = list(dict.fromkeys(result.basis_note or "" for result in results))
+        credit = costs.board.short_credit
+        bases = dict.fromkeys((each.basis_note or "").removesuffix(credit) for each in results)
+        notes = [" ".join([*map(str.strip, bases), credit]).strip()]
         notes += [*costs.board.provenance(), _LEGEND] if args.verbose else []
         print(*(_as_text(result, args.verbose) for result in results), sep="\n\n", end="\n\n")
         print(*map(paragraph, notes), sep="\n")

@@ -20,7 +20,7 @@ _KERNELS: dict[str, Kernels] = {
 }
 _CLOCKS_MHZ = (0.01, 5000)
 _MOST_POWER_W = 1000
-_RESCALED = "Your own results set the scale."
+_RESCALED = "Your own results then set the scale."
 
 
 @dataclass(frozen=True)
@@ -115,8 +115,8 @@ class Board:
             "SIMULATED: these costs come from a simulated rig." if self.simulated else None,
             f"{'Rig' if self.hardware else 'Runtime'}: {rig}." if rig else None,
             *self.cautions,
-            _RESCALED if self.rescaled else None,
             self.full_credit,
+            _RESCALED if self.rescaled else None,
             f"Boundary: {self.boundary}." if self.boundary else None,
         ]
         return list(filter(None, paragraphs))
@@ -126,8 +126,6 @@ class Board:
         return f"{self.credit} {MLCOMMONS_NOTICE}" if self.mlperf else self.credit
 
     @property
-    def short_credit(self) -> str | None:
-        credit = f"{self.credit} {UNVERIFIED}" if self.mlperf else self.credit
-        if not self.rescaled:
-            return credit
-        return f"{_RESCALED} The costs that they scale: {credit}" if credit else _RESCALED
+    def short_credit(self) -> str:
+        parts = (self.credit, UNVERIFIED * self.mlperf, _RESCALED * self.rescaled)
+        return " ".join(filter(None, parts))

@@ -11,7 +11,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
 from opjoule.common.text import printable
 from opjoule.costs.board import Board
@@ -58,8 +57,9 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, result: Result) -> "Sample":
         model, outcome, value = result
-        name, precision = str(model.profile.path), model.profile.precision
-        return cls(name, precision, layers_of(model), outcome, value)
+        profile = model.profile  # one file may go by two paths, and two contents by one label
+        name = f"{profile.path.name} ({profile.file.sha256()[:8]})"
+        return cls(name, profile.precision, layers_of(model), outcome, value)
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ def _observations(samples: Sequence[Sample], board: Board) -> list[Observation]:
             observations.append(Observation(model, precision, own, value * board.require_clock()))
     if not observations:
         gap = _gaps(count_cycles(samples[0].layers, board.processor))[0]
-        raise OpjouleError(f"{printable(samples[0].model)} cannot set a scale: {gap}.")
+        raise NoEstimate(f"{printable(samples[0].model)} cannot set a scale: {gap}.")
     return observations
 
 

@@ -18,6 +18,7 @@ FORMAT, FORMAT_VERSION = "opjoule cost model", 2
 BOARDS = DATA / "boards"
 MAX_BYTES = 10_000_000
 _DIGITS = 6  # far finer than any measurement, and the same from one computer to the next
+_MOST_NEAR = 4
 _SCHEMA = TypeAdapter(CostModel)
 
 
@@ -29,12 +30,21 @@ def board_names() -> list[str]:
 def shipped_board(name: str) -> CostModel:
     names, wanted = board_names(), name.strip().lower()
     if wanted not in names:
-        plain = "".join(filter(str.isalnum, wanted))
-        near = [each for each in names if len(plain) > 2 and plain in each.replace("-", "")]
-        near = list(dict.fromkeys([*near, *get_close_matches(wanted, names, cutoff=0.5)]))[:4]
+        near = _nearest(wanted, names)
         advice = f" The nearest {'are' if near[1:] else 'is'} {joined(near)}." if near else ""
         raise OpjouleError(f"There is no board {name!r}.{advice} `opjoule boards` lists them.")
     return load(BOARDS / f"{wanted}.json")
+
+
+def _nearest(wanted: str, names: list[str]) -> list[str]:
+    """The boards whose name or hardware holds these letters, and then those spelled alike."""
+
+    def letters(text: str) -> str:
+        return "".join(filter(str.isalnum, text.lower()))
+
+    described = {name: letters(f"{name} {shipped_board(name).board.hardware}") for name in names}
+    holding = [name for name, text in described.items() if letters(wanted) in text]
+    return list(dict.fromkeys([*holding, *get_close_matches(wanted, names)]))[:_MOST_NEAR]
 
 
 def save(model: CostModel, path: Path) -> None:
