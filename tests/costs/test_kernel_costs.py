@@ -87,6 +87,9 @@ def test_the_very_file_that_st_ran_gets_sts_figures(reference_data):
     assert (ran.basis, ran.latency_s, ran.gross_energy_j) == ("measured", 0.0888494, 0.00389457)
     assert sum(row["latency_s"] for row in ran.operators) == pytest.approx(0.0888, rel=0.01)
     assert opjoule.predict(file, board="stm32u385").latency_s == pytest.approx(0.0987, rel=1e-3)
+    # ST's compiler left out part of it, so no prediction may stand for it in a ratio.
+    small_s = opjoule.predict(SMALL, board="stm32l4r5").latency_s
+    assert ratio_of(file, SMALL, board="stm32l4r5").value == pytest.approx(ran.latency_s / small_s)
     powered = opjoule.predict(file, board="stm32l4r5", power_w=0.1)
     assert powered.gross_energy_j == pytest.approx(0.00888494)
     for other in ({"clock_mhz": 80}, {"weights_in": "ram"}, {"scale_by": {SMALL: "30ms"}}):

@@ -5,7 +5,7 @@ A *width* is half of a 90% interval, in natural logarithms. Independent widths a
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from math import exp, hypot, log
+from math import exp, hypot, inf, log
 from statistics import NormalDist
 from typing import Annotated, Literal, NamedTuple
 
@@ -156,9 +156,9 @@ def refuse_slip(name: str, outcome: str, given: float, expected: float, board: s
 def ratio(one: Prediction, other: Prediction, outcome: str) -> Ratio:
     """One model's outcome over another's on the same board. The doubts that they share cancel."""
     # A prediction is held to a prediction, so that the cost model's miss cancels too.
-    mixed = (one.basis == "measured") != (other.basis == "measured")
+    read = [each for each in (one, other) if each.basis == "measured"]
     models = [(each.modelled or each).estimates.get(outcome) for each in (one, other)]
-    modelled = mixed and bool(one.modelled or other.modelled) and all(models)
+    modelled = len(read) == 1 and all(models) and _described(read[0], outcome)
     a, b = filter(None, models) if modelled else (one.estimates[outcome], other.estimates[outcome])
     value = a.value / b.value
     if a.own_width is None or b.own_width is None:
@@ -166,6 +166,18 @@ def ratio(one: Prediction, other: Prediction, outcome: str) -> Ratio:
     shared = (a.shared.get(name, 0) - b.shared.get(name, 0) for name in {*a.shared, *b.shared})
     factor = 1.0 if a == b else exp(hypot(a.own_width, b.own_width, *shared))
     return Ratio(value, (value / factor, value * factor), modelled)
+
+
+def _described(measured: Prediction, outcome: str) -> bool:
+    """Whether the cost model describes a measured file, so that its miss is one that others share.
+
+    A fit's always is. Kernels' cycles miss widely only where the runtime did other work, as when a
+    vendor's compiler drops dead channels.
+    """
+    if measured.modelled is None or outcome not in measured.estimates:
+        return False
+    low, high = measured.modelled.estimates[outcome].interval or (0, inf)
+    return measured.modelled.basis == "fitted" or low <= measured.estimates[outcome].value <= high
 
 
 def without_repeats(warnings: Sequence[Notice]) -> list[Notice]:
