@@ -154,18 +154,20 @@ def test_an_experiments_runs_are_marked_and_displace_nothing(study, track):
     track()
     client, before = client_of(study), study.tracked_runs()
     current = client.get_model_version_by_alias("dw_conv_32", "current")
-    study.run("dvc exp run --temp --name fewer -S convert.calibration_examples=9")
+    study.run("dvc exp run --temp --name seven -S seed=7")
     added = set(study.tracked_runs()) - set(before)
     assert set(before) <= set(study.tracked_runs())
-    assert {f"opjoule {kind}" for kind in ("artifacts", "results", "reports")} <= {
+    assert {f"opjoule {kind}" for kind in ("models", "results", "reports")} <= {
         experiment for experiment, _, _ in added
     }
-    assert all(name.endswith(" (experiment fewer)") for _, name, _ in added)
+    assert all(name.endswith(" (experiment seven)") for _, name, _ in added)
     assert len(runs(client, "results", "tags.superseded = 'false'")) == 6
-    assert len(runs(client, "results", "tags.dvc_experiment = 'fewer'")) >= 3
-    assert client.get_model_version_by_alias("dw_conv_32", "current").tags == current.tags
+    assert len(runs(client, "results", "tags.dvc_experiment = 'seven'")) >= 3
+    assert [each.run_id for each in client.search_model_versions("name = 'dw_conv_32'")] == [
+        current.run_id
+    ]
 
-    shown = json.loads(study.run("dvc metrics diff HEAD fewer --all --json"))
+    shown = json.loads(study.run("dvc metrics diff HEAD seven --all --json"))
     variant = shown["reports/estimates/metrics.json"]
     assert variant["dw_conv.standin_accuracy"]["new"] > 0.5
     assert variant["dw_conv.esp32s3_estimated_energy_uj"]["new"] > 0
@@ -246,26 +248,34 @@ def test_a_training_under_way_is_one_run_that_grows(study, track):
     assert sorted(point.step for point in curve) == [1, 2]
 
 
-def test_two_studies_on_a_teams_server_each_keep_their_own(study, tmp_path):
+def test_two_studies_on_a_teams_server_each_keep_their_own(study, tmp_path, monkeypatch, capsys):
+    def track(checkout, uri):
+        monkeypatch.chdir(checkout.root)
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        return main(["track"]), capsys.readouterr().err
+
     port = free_port()
     address = f"http://127.0.0.1:{port}"
-    study.env |= {"MLFLOW_TRACKING_URI": address, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    study.env |= {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         nobody = f"http://127.0.0.1:{unheard.getsockname()[1]}"
-        output = study.run(f"MLFLOW_TRACKING_URI={nobody} opjoule track", fails=True)
-    assert "Check MLFLOW_TRACKING_URI" in output
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        status, said = track(study, nobody)
+    assert status and "Check MLFLOW_TRACKING_URI" in said
 
     server = f"mlflow server --host 127.0.0.1 --port {port} --workers 1"
     store = f"--backend-store-uri sqlite:///{tmp_path}/team.db --artifacts-destination {tmp_path}"
     with serving(study, f"{server} {store}", port):
         study.set_params({"name": "ours"})
-        study.run("opjoule track; cp -a . ../theirs")
+        assert track(study, address)[0] == 0
+        study.run("cp -a . ../theirs")
         theirs = Checkout(tmp_path / "theirs", study.env)
         theirs.set_params({"name": "theirs"})
         file = "artifacts/converted/dw_conv_32.int8.tflite"
-        theirs.run(f"rm {file}; echo other > {file}; echo >> reports/analysis.json; opjoule track")
-        assert set(re.findall(r"(\d+) written", study.run("opjoule track"))) == {"0"}
+        theirs.run(f"rm {file}; echo other > {file}; echo >> reports/analysis.json")
+        assert "registered as theirs." in track(theirs, address)[1]
+        assert set(re.findall(r"(\d+) written", track(study, address)[1])) == {"0"}
 
         client, ours = MlflowClient(address), "tags.study = 'ours' and tags.superseded = 'false'"
         assert [len(runs(client, kind, ours)) for kind in ("trials", "results")] == [12, 6]

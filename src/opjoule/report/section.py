@@ -9,8 +9,6 @@ import pandas as pd
 from opjoule.analysis.findings import Findings
 from opjoule.report.draw import Canvas
 from opjoule.report.rows import Metrics
-from opjoule.report.rows import frame as frame  # MOVED
-from opjoule.report.rows import jsonable as jsonable  # MOVED
 
 Column = tuple[str, str, str]  # a heading, its key in the CSV file, and a form in tables.py
 

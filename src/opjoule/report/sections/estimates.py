@@ -8,18 +8,16 @@ from matplotlib.patches import Patch
 from opjoule.analysis.estimates import PARTS, TRIED, EstimateTables
 from opjoule.analysis.findings import Findings
 from opjoule.common.units import OUTCOME_NAMES
-from opjoule.report import canvas as drawing
-from opjoule.report import words
-from opjoule.report.canvas import BLUE, GREY, ORANGE, PALE, SKY, VERMILION, Canvas
-from opjoule.report.section import Block, Bullets, Figure, Fold, Section, Table, jsonable
+from opjoule.report import draw, words
+from opjoule.report.draw import BLUE, GREY, ORANGE, PALE, SKY, VERMILION, Canvas
+from opjoule.report.rows import jsonable
+from opjoule.report.section import Block, Bullets, Column, Figure, Fold, Section, Table
 from opjoule.report.words import count, extent, percent, times
 
 _MARK = "Estimated."
 _FIRST, _DEPTHWISE, _NO_MACS = PARTS[0], PARTS[1], PARTS[-1]
 _COLOURS = dict(zip(PARTS, (ORANGE, VERMILION, SKY, BLUE, GREY, PALE), strict=True))
 _MOST_PAIRS = 4  # that are explained on each board
-_MODEL, _BOARD = ("Model", "model", "text"), ("Board", "board", "text")
-_PRECISION, _BASIS = ("Precision", "precision", "text"), ("Basis", "basis", "text")
 
 
 def _estimates(findings: Findings) -> EstimateTables:
@@ -50,7 +48,9 @@ def _opening(findings: Findings) -> list[str]:
         for pair in pairs.to_dict("records")
     )
     doubt = " This is extrapolated." if pairs["extrapolated"].any() else ""
-    return [f"On {board}, {ratios}, for {extent(pairs['mac_ratio'], times)} the MACs.{doubt}"]
+    return [
+        f"On the {board} board, {ratios}, for {extent(pairs['mac_ratio'], times)} the MACs.{doubt}"
+    ]
 
 
 def _body(findings: Findings, canvas: Canvas) -> list[Block]:
@@ -79,19 +79,13 @@ def _miss_blocks(misses: pd.DataFrame) -> list[Block]:
         * (miss["basis"] == "simulated")
         for miss in _worded(leads.drop_duplicates(["board", "basis"])).to_dict("records")
     ]
-    fields = [
-        *(_BOARD, _BASIS, _PRECISION, ("Outcome", "of", "text"), ("Models", "n_models", "count")),
-        ("Median miss", "median_error", "percent"),
-        ("Worst miss", "worst_error", "percent"),
-        ("Scale", "scale", "times"),
-        ("Miss once scaled", "scaled_error", "percent"),
-    ]
+    columns = "board basis precision of n_models median_error worst_error scale scaled_error"
     note = (
         "The scale is the geometric mean of trials over estimates. In energy it also holds the "
         "difference between what this rig's meter includes and what the estimate's source did."
     )
     table = Table(
-        "estimate_misses", misses, "Estimates against trials", fields, note, _worded(misses)
+        "estimate_misses", misses, "Estimates against trials", columns, note, _worded(misses)
     )
     return [Bullets(sentences, "How far the estimates missed"), table]
 
@@ -106,24 +100,21 @@ def _pair_blocks(estimates: EstimateTables, first: str, second: str) -> list[Blo
         if own["extrapolated"].any():
             text += " This is extrapolated, since the cost model rests on models unlike these."
         if unsure := ((own["ratio_low"] <= 1) & (own["ratio_high"] >= 1)).sum():
-            text += f" In {unsure}, the interval holds 1, so either model may be the cheaper."
+            text += f" In {count(unsure, 'pair')} the interval holds 1, so either may be cheaper."
         sentences.append((f"{board}, {kind}", text))
-    fields = [
+    columns: list[str | Column] = [
         (words.capital(second), "depthwise", "text"),
         (words.capital(first), "standard", "text"),
-        *(_BOARD, ("Primary", "primary", "remark"), ("Outcome", "of", "text"), _BASIS),
-        ("MACs", "mac_ratio", "times"),
-        ("Ratio", "ratio", "times"),
-        ("Extrapolated", "extrapolated", "remark"),
-        *[("Was estimated", "estimated_ratio", "times")] * (not estimates.misses.empty),
+        "board primary of basis mac_ratio ratio extrapolated",
+        "" if estimates.misses.empty else "estimated_ratio",
     ]
     note = (
         "Unlike question 4's, these ratios are not divided by the ratio of MACs. An interval is "
         "the cost model's, at 90%. An emulated basis counts the kernels' cycles, a calibrated one "
         "also scales them to others' measurements, and a fitted one is fitted on those alone."
     )
-    title, shown = f"{words.capital(second)} over {first}, in INT8", leading.head(drawing.MAX_ROWS)
-    table = Table("estimated_pairs", estimates.pairs, title, fields, note, shown, mark=_MARK)
+    title, shown = f"{words.capital(second)} over {first}, in INT8", leading.head(draw.MAX_ROWS)
+    table = Table("estimated_pairs", estimates.pairs, title, columns, note, shown, mark=_MARK)
     return [Bullets(sentences, "The matched pairs"), Fold("Each pair", [table])]
 
 
@@ -138,15 +129,10 @@ def _layer_blocks(estimates: EstimateTables, canvas: Canvas) -> list[Block]:
             sentences += [_explain(str(board), layers, *pair) for pair in pairs.to_numpy()]
     if not shown:
         return []
-    fields = [
-        *(_MODEL, _BOARD, ("Operator", "operator", "text"), ("Output", "output_shape", "text")),
-        ("Kernel", "kernel_path", "text"),
-        ("MACs", "macs", "count"),
-        ("Time", "latency_s", "seconds"),
-    ]
+    columns = "model board operator output_shape kernel_path macs latency_s"
     title, note = "The primary pairs' layers", "The invocation is the interpreter's own time."
     table = Table(
-        "estimated_layers", estimates.layers, title, fields, note, pd.concat(shown), mark=_MARK
+        "estimated_layers", estimates.layers, title, columns, note, pd.concat(shown), mark=_MARK
     )
     caption = "From the counted loops of the kernels that each layer would run."
     return [
@@ -214,9 +200,9 @@ def _draw(canvas: Canvas, board: str, time_s: pd.DataFrame) -> None:
     with canvas.panel("estimated_parts", title, board, 0.7 + len(bars) / 4, stamp=stamp) as axes:
         for part in bars.columns:
             axes.barh(range(len(bars)), bars[part], 0.7, starts[part], color=_COLOURS[part])
-        drawing.label_rows(axes, [drawing.plain(name, 24) for name in bars.index])
+        draw.label_rows(axes, [draw.plain(name, 24) for name in bars.index])
         axes.set_xlabel(f"Estimated latency ({unit})")
-        drawing.legend(axes, [Patch(color=_COLOURS[part], label=part) for part in bars.columns])
+        draw.legend(axes, [Patch(color=_COLOURS[part], label=part) for part in bars.columns])
 
 
 def _model_blocks(models: pd.DataFrame) -> list[Block]:
@@ -225,18 +211,12 @@ def _model_blocks(models: pd.DataFrame) -> list[Block]:
         (f"{row['board']}, {row['precision'].upper()}", row["rests_on"])
         for row in int8_first.dropna(subset="rests_on").drop_duplicates("board").to_dict("records")
     ]
-    fields = [
-        *(_MODEL, _BOARD, _PRECISION, _BASIS),
-        ("Latency", "latency_s", "seconds"),
-        ("Gross energy", "gross_energy_j", "joules"),
-        ("RAM bytes", "ram_bytes", "count"),
-        ("Fits", "fits", "flag"),
-    ]
+    columns = "model board precision basis latency_s gross_energy_j ram_bytes fits"
     note = (
         "The CSV file has every precision, with its intervals, its warnings and what it rests on."
     )
     shown = int8_first.drop_duplicates(["model", "board"])
-    table = Table("estimates", models, "Each model on each board", fields, note, shown, mark=_MARK)
+    table = Table("estimates", models, "Each model on each board", columns, note, shown, mark=_MARK)
     return [Bullets(bases, "What the estimates rest on"), Fold("Every model", [table])]
 
 

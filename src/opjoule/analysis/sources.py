@@ -1,1 +1,0 @@
-from opjoule.analysis.evidence import by_rig  # noqa: F401  # MOVED

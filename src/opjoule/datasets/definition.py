@@ -1,1 +1,0 @@
-from opjoule.datasets.tasks import Task as Task  # MOVED
