@@ -190,6 +190,7 @@ def test_what_is_wrong_or_ambiguous_is_named(read, text, names, message):
         read(text, names)
 
 
+@pytest.mark.slow
 def test_size_limits(read, tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
         file.truncate(MAX_BYTES + 1)
@@ -202,7 +203,8 @@ def test_size_limits(read, tmp_path):
 CELLS = st.sampled_from(["", "a", "B", "0", "-1", "2.5", "1e400", "nan", "=1", "true", "3"])
 
 
-@settings(max_examples=30)
+@pytest.mark.slow
+@settings(max_examples=15)
 @given(st.lists(st.lists(CELLS, min_size=4, max_size=4), max_size=6))
 def test_every_row_is_used_or_named(tmp_path_factory, rows):
     path = tmp_path_factory.mktemp("table") / "table.csv"

@@ -12,6 +12,8 @@ from opjoule.graph.profile import profile_file
 from tests.conftest import ROOT
 from tests.costs import planted
 
+pytestmark = pytest.mark.slow
+
 MODELS = [(f"{f}{n}", f, 10**6 * 2**n * (i + 2)) for i, f in enumerate("abcd") for n in range(4)]
 FILES = ROOT / "tests/fixtures/v1/freeze/models"
 
@@ -66,10 +68,15 @@ def test_a_unit_that_cannot_be_read_is_a_stop(read, heading):
         read(lines)
 
 
+def test_a_fraction_of_a_mac_is_a_stop(read):
+    with pytest.raises(OpjouleError, match="--unit macs=M"):
+        read(["model,family,macs,energy_mj", "a,x,2.74,3"])
+
+
 @pytest.mark.parametrize(
     ("heading", "cells", "warning"),
     [
-        ("macs,energy_mj", "2.7,3", "1.11 mJ per MAC"),
+        ("macs,energy_mj", "300,3000", "10.0 mJ per MAC"),
         ("macs,energy_j,latency_ms", "1e9,160,10", "16,000 W"),
         ("macs,energy_mj,latency_ms,Power (mW)", "1e6,20,10,2", "1e+03 times 'power (mw)'"),
         ("macs,flops,energy_mj", "1e6,2,3", "flops are 2e-06 times"),

@@ -8,6 +8,7 @@ from tests.traces.exports import GROSS_J, NET_J, csv_lines, energyrunner, runner
 CURRENTS = csv_lines("Time(ms),Current(uA)", lambda t, p, _: f"{5000 + t * 1e3:g},{p / 2.5e-6:.3f}")
 
 
+@pytest.mark.slow
 def test_json_has_windows_and_medians(opjoule, tmp_path):
     flags = "--voltage 2.5 --window 2:12 --window 14:24 --idle :2 --idle 36: --inferences 100"
     done = opjoule("integrate", save(tmp_path, CURRENTS), *flags.split(), "--json")
@@ -19,6 +20,7 @@ def test_json_has_windows_and_medians(opjoule, tmp_path):
     assert (result["gross_energy_j"], result["energy_j"]) == pytest.approx((GROSS_J, NET_J))
 
 
+@pytest.mark.slow
 def test_a_broken_trial_is_named_in_the_table_and_on_stderr(opjoule, tmp_path):
     trials = [runner_trial(), runner_trial()]
     trials[0]["power"]["samples"][5000] = float("nan")

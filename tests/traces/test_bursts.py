@@ -59,6 +59,7 @@ def check_ten_bursts(result):
 
 
 @pytest.mark.parametrize(("seed", "duty"), list(enumerate([0.01, 0.05, 0.3, 0.5, 0.75, 0.9])))
+@pytest.mark.slow
 def test_auto_finds_planted_bursts_through_drift_and_noise(tmp_path, seed, duty):
     trace, bursts, net_j = planted(seed, duty, noise=0.05, drift=1, count=5)
     rows = map("{},{}".format, trace.time_s, trace.power_w)
@@ -68,6 +69,7 @@ def test_auto_finds_planted_bursts_through_drift_and_noise(tmp_path, seed, duty)
     assert [window.net_j for window in result.windows] == pytest.approx(net_j, rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_flat_trace_has_no_bursts():
     for power_w in flat_traces(0, 4000).values():
         with pytest.raises(OpjouleError, match="finds no bursts"):
@@ -82,6 +84,7 @@ def test_low_bursts_are_found_beside_high_ones_and_in_blocks(monkeypatch):
         assert np.allclose(found, [(at + 0.5, at + 0.55) for at in range(10)])
 
 
+@pytest.mark.slow
 def test_auto_says_when_it_finds_none_and_still_draws(tmp_path, capsys):
     path, plot = ppk2_csv(tmp_path, current_ua=1000 + ROWS % 3), tmp_path / "flat.png"
     assert main(["integrate", str(path), "--voltage=2", "--auto", f"--plot={plot}"]) == 1
@@ -158,6 +161,7 @@ def test_a_misplaced_window_draws_a_warning(tmp_path, options, warning):
     assert codes(integrate(ppk2_session(tmp_path), voltage=2, **options)) == [warning]
 
 
+@pytest.mark.slow
 def test_the_results_attributes_are_the_keys_of_the_json(tmp_path, capsys):
     path, plot = ppk2_session(tmp_path), tmp_path / "trace.svg"
     flags = ["--voltage=2", "--auto", "--inferences=1", "--json", f"--plot={plot}"]
@@ -211,6 +215,7 @@ def test_other_bursts_never_pass_for_the_inferences(tmp_path, parts, gross_j):
 
 
 @pytest.mark.parametrize("kind", ["wake cycles", "start-up", "second kind", "layers"])
+@pytest.mark.slow
 def test_seeded_scenes_give_the_right_figure_or_none(tmp_path, kind):
     figures = 0
     for power_w, gross_j in (scene(kind, seed) for seed in range(4)):
@@ -220,6 +225,7 @@ def test_seeded_scenes_give_the_right_figure_or_none(tmp_path, kind):
     assert figures >= 3
 
 
+@pytest.mark.slow
 def test_brief_bursts_are_found_in_a_trace_too_long_to_search_whole(tmp_path, monkeypatch):
     monkeypatch.setattr("opjoule.traces.bursts._MOST_BLOCKS", 1 << 13)
     result = auto(tmp_path, [(37, 0.01), (8, 0.04)] * 2000 + [(37, 0.01)])

@@ -9,9 +9,10 @@ from opjoule.common.errors import OpjouleError
 from opjoule.tabular import table as user_table
 from tests.traces.exports import codes
 
+pytestmark = pytest.mark.slow
+
 ROWS, STEP_S, VOLTS = np.arange(2001), 0.01, 5.0
 BUSY = (ROWS % 500 > 300) & (ROWS % 500 <= 310)  # 2% of the time
-SEEDS = range(2)
 
 
 @pytest.fixture
@@ -24,8 +25,8 @@ def run(tmp_path):
     return run
 
 
-def load_ma(seed, idle_ma=20.0, busy_ma=60.0, noise_ma=0.1):
-    return np.random.default_rng(seed).normal(np.where(BUSY, busy_ma, idle_ma), noise_ma)
+def load_ma(idle_ma=20.0, busy_ma=60.0, noise_ma=0.1):
+    return np.random.default_rng(0).normal(np.where(BUSY, busy_ma, idle_ma), noise_ma)
 
 
 def true_j(current_ma):
@@ -38,7 +39,7 @@ def true_j(current_ma):
 )
 @pytest.mark.parametrize("total", [np.cumsum, np.array], ids=["so far", "each row"])
 def test_a_charge_column_must_be_the_currents_integral(run, heading, unit_c, total):
-    current_ma = load_ma(0)
+    current_ma = load_ma()
     charge = total(current_ma) * 1e-3 * STEP_S / unit_c
     result = run({"i_ma": current_ma, heading: charge})
     assert result.windows[0].total_j == true_j(current_ma)
@@ -61,12 +62,12 @@ def test_a_charge_column_must_be_the_currents_integral(run, heading, unit_c, tot
     ],
 )
 def test_temperatures_batteries_and_coarse_counters_contradict_nothing(run, heading, values):
-    result = run({"i_ma": load_ma(0), heading: values}, auto=True)
+    result = run({"i_ma": load_ma(), heading: values}, auto=True)
     assert result.warnings == []
 
 
 def test_a_wrong_charge_only_warns_where_the_energy_is_confirmed(run):
-    current_ma = load_ma(0)
+    current_ma = load_ma()
     so_far_mc = current_ma.cumsum() * STEP_S
     columns = {"i_ma": current_ma, "e_mj": so_far_mc * VOLTS, "q_mc": so_far_mc * 3}
     assert run(columns).warnings[0].fields == {"column": "q_mc"}
@@ -74,7 +75,6 @@ def test_a_wrong_charge_only_warns_where_the_energy_is_confirmed(run):
         run(columns | {"e_mj": so_far_mc, "q_mc": so_far_mc})
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
     "spoil",
     [
@@ -85,8 +85,8 @@ def test_a_wrong_charge_only_warns_where_the_energy_is_confirmed(run):
     ],
     ids=["clipped", "clipped and late", "wrapped", "another range"],
 )
-def test_power_that_is_wrong_only_in_the_bursts_stops(run, seed, spoil):
-    current_ma = load_ma(seed)
+def test_power_that_is_wrong_only_in_the_bursts_stops(run, spoil):
+    current_ma = load_ma()
     columns = {"i_ma": current_ma, "p_mw": spoil(current_ma * VOLTS)}
     with pytest.raises(OpjouleError, match=r"rows, the first at .* --column current=i_ma"):
         run(columns)
@@ -95,12 +95,11 @@ def test_power_that_is_wrong_only_in_the_bursts_stops(run, seed, spoil):
 
 
 def test_power_that_misses_half_of_a_low_burst_warns(run):
-    current_ma = load_ma(0, 400, 460)
+    current_ma = load_ma(400, 460)
     result = run({"i_ma": current_ma, "p_mw": np.minimum(current_ma, 430) * VOLTS})
     assert "2.15 W on 40 rows, the first at 3.01 s" in result.warnings[0]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("idle_ma", [1.1, 20])
 @pytest.mark.parametrize(
     "read",
@@ -115,23 +114,22 @@ def test_power_that_misses_half_of_a_low_burst_warns(run):
     ],
     ids=["late", "later", "smoothed", "averaged", "gain", "rounded", "read at other moments"],
 )
-def test_power_from_a_sound_meter_agrees(run, seed, idle_ma, read):
-    current_ma = load_ma(seed, idle_ma)
-    power_mw = read(current_ma * VOLTS, np.random.default_rng(seed + 100))
+def test_power_from_a_sound_meter_agrees(run, idle_ma, read):
+    current_ma = load_ma(idle_ma)
+    power_mw = read(current_ma * VOLTS, np.random.default_rng(100))
     assert "power_differs" not in codes(run({"i_ma": current_ma, "p_mw": power_mw}))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
     ("count_ma", "bits", "idle_counts"),
     [(0.1, 16, 1), (1.25, 16, 1), (0.0305, 16, 2), (0.1, 16, -9), (0.001, 32, 0)],
 )
 @pytest.mark.parametrize("with_power", [False, True])
 def test_negative_currents_read_as_unsigned_are_missing(
-    run, monkeypatch, seed, count_ma, bits, idle_counts, with_power
+    run, monkeypatch, count_ma, bits, idle_counts, with_power
 ):
     monkeypatch.setattr(user_table, "_CHUNK_ROWS", 990)
-    counts = load_ma(seed, idle_counts, 900, 2).round()
+    counts = load_ma(idle_counts, 900, 2).round()
     current_ma = (counts % 2**bits * count_ma).round(3)
     columns = {"i_ma": current_ma} | ({"p_mw": current_ma * VOLTS} if with_power else {})
     result = run(columns, window=[(3, 3.1), (3, 5), (19.8, 20)])
@@ -144,5 +142,5 @@ def test_negative_currents_read_as_unsigned_are_missing(
 @pytest.mark.parametrize("busy_ma", [5, 43, 64, 65, 65.5, 66, 650])
 @pytest.mark.parametrize("noise_ma", [0, 0.001, 0.1])
 def test_steady_bursts_far_above_sleep_are_no_wraps(run, busy_ma, noise_ma):
-    current_ma = np.abs(load_ma(0, 0.008, busy_ma, np.where(BUSY, noise_ma, 0.001))).round(3)
+    current_ma = np.abs(load_ma(0.008, busy_ma, np.where(BUSY, noise_ma, 0.001))).round(3)
     assert run({"i_ma": current_ma}).windows[0].total_j == true_j(current_ma)

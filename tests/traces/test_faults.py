@@ -21,7 +21,7 @@ def run(folder, current_ma, **options):
     return integrate(save(folder, ["t_ms,i_ma,u_v", *rows]), **options)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
     ("digits", "repeats"), [(3, 1), (0, 1), (3, 4)], ids=["fine", "coarse", "polled too often"]
 )

@@ -10,6 +10,8 @@ import pytest
 from opjoule.api.integrating import integrate
 from opjoule.common.errors import OpjouleError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "name",

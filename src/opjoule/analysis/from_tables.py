@@ -4,7 +4,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -127,6 +128,7 @@ class _Table:
     ) -> None:
         self._columns, self._table, self._name = columns, columns.table, name
         self._reading, self._own = reading, tuple(own)
+        self._text, self._values = cache(self._read_text), cache(self._read_values)
         if self._table.count_lines() > MAX_LINES:
             raise OpjouleError(
                 f"{self._table.path} has more than {MAX_LINES:,} lines. Split it, or give each "
@@ -296,13 +298,13 @@ class _Table:
         models = self._text("model")
         return models.mask(models == "", self._text("file"))
 
-    def _text(self, ours: str) -> pd.Series:
+    def _read_text(self, ours: str) -> pd.Series:
         """Empty text where the table has no such column."""
         if ours not in self._read:
             return pd.Series("", self._table.cells.index, dtype=str)
         return self._table.text(self._read[ours].name)
 
-    def _values(self, ours: str) -> pd.Series:
+    def _read_values(self, ours: str) -> pd.Series:
         return self._columns.numbers(self._read[ours])
 
     def _unread(self) -> list[str]:
@@ -338,6 +340,10 @@ def _columns_to_read(columns: Columns) -> dict[str, Column]:
     if any(read[ours].scale for ours in _OUTCOMES if ours in read):
         needed = {*chosen, "macs", "flops"}
         read = {k: c for k, c in read.items() if c.scale or c.heading.spoiled or k in needed}
+    for ours in {"macs", "flops"} & read.keys() - columns.units.keys():
+        counts = columns.numbers(read[ours], table.head).dropna()
+        if counts.median() < 1000 and (counts % 1 > 0).mean() > 0.5:  # they are in millions, or so
+            read[ours] = replace(read[ours], scale=None)
     columns.require_units(read.values())
     if unused := columns.units.keys() - {ours for ours in read if KNOWN[ours].quantity}:
         raise OpjouleError(

@@ -155,6 +155,7 @@ def parse_heading(text: str, quantity: str | None = None) -> Heading:
     return Heading(rest, next(iter(unknown), ""))
 
 
+@lru_cache(maxsize=4096)
 def match(text: str, ours: str) -> Match:
     """How surely a heading says that its column holds `ours`, a key of KNOWN."""
     known = KNOWN[ours]
