@@ -95,7 +95,7 @@ def test_a_rate_rules_out_only_what_its_whole_interval_does(compare):
 def test_a_board_with_no_power_gives_no_battery_life_until_it_is_given(compare):
     flags = [FILES[0], "--board", "cortex-m4", "--clock-mhz", 80, *BATTERY, "--json"]
     _, (row,), errors = compare(*flags)
-    assert row["latency_s"] and row["battery_days"] is None and "its gross energy is" in errors
+    assert row["latency_s"] and row["battery_days"] is None and "no battery life" in errors
     (row,) = compare(*flags, "--power-w", 0.05)[1]
     assert row["gross_energy_j"] == pytest.approx(0.05 * row["latency_s"]) and row["battery_days"]
 
@@ -107,7 +107,20 @@ def test_every_board_for_one_model(compare):
     assert [row for row in rows if row.recommended] == [thriftiest] and thriftiest.ratio == 1
     assert compare(FILES[0], "--board", "all")[1].startswith(f"Take {thriftiest.board} for energy")
     slow = {row.board: row for row in opjoule.compare(FILES[0], board="all", clock_mhz=10)}
-    assert slow["cortex-m4"].clock_hz == slow["pico"].clock_hz == 1e7 != slow["pi4"].clock_hz
+    assert slow["cortex-m4"].clock_hz == slow["pico"].clock_hz == 1e7 and "pi4" not in slow
+
+
+def test_two_boards_share_no_doubt(compare):
+    m4, s3 = opjoule.compare(FILES[0], board=[M4[1], "esp32s3"])
+    low, high = s3.ratio_interval
+    assert high / low > s3.gross_energy_interval_j[1] / s3.gross_energy_interval_j[0]
+    assert low < 1 and m4.recommended and not s3.ruled_out
+
+
+def test_a_better_baseline_is_kept(compare):
+    _, text, _ = compare(FILES[2], *M4, "--baseline", FILES[1], "--accuracy", "accuracy.csv")
+    assert text.startswith("Take the baseline standard") and "Drop depthwise" in text
+    assert compare(FILES[0], *M4, "--baseline", FILES[0], "--deadline-ms", 1)[0] == 3
 
 
 def test_a_ratio_is_surer_than_its_figures(compare):

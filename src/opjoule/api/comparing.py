@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from opjoule.api.comparison.accuracies import Accuracy, read_accuracies
@@ -10,14 +11,14 @@ from opjoule.api.comparison.choice import Candidate, choose, outcome_of, set_rat
 from opjoule.api.comparison.gate import Limits, failures
 from opjoule.api.comparison.rows import Comparison, Row
 from opjoule.api.inputs import AnyModel, each_model, model_file
-from opjoule.api.predicting import boards
-from opjoule.api.sources import ScaleBy, Source, cost_model, number_of, path_of
+from opjoule.api.predicting import ListedBoard, boards
+from opjoule.api.sources import ScaleBy, Source, cost_model, number_of, pairs_of, path_of
 from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
 from opjoule.common.options import listed
 from opjoule.common.text import distinct_names
 from opjoule.costs.model import CostModel
-from opjoule.costs.prediction import NoEstimate
+from opjoule.costs.prediction import NoEstimate, ratio
 from opjoule.costs.saved import shipped_board
 from opjoule.graph.file import ModelFile
 from opjoule.graph.profile import LoadedModel, load_model
@@ -75,19 +76,24 @@ def compare(
         page.refuse_to_replace(path_of(out))
 
     files = _files(each_model(models), signature, shapes)
-    bases = [] if baseline is None else [_labelled(baseline, "baseline", signature, shapes)]
+    asked, base_at = len(files), None
+    if baseline is not None:
+        base = _labelled(baseline, "baseline", signature, shapes)
+        base_at = next((at for at, file in enumerate(files) if _same_file(file, base)), asked)
+        files += [base] * (base_at == asked)
     chip = {"clock_mhz": clock_mhz, "power_w": power_w, "weights_in": weights_in}
-    costs = _cost_models(board, source, chip, scale_by, [*files, *bases])
-    names = distinct_names([file.path for file in (*files, *bases)])
-    priced = [
-        _on_boards(*each, costs, limits) for each in zip([*files, *bases], names, strict=True)
-    ]
-    baselines = {each.row.board: each for each in priced.pop()} if bases else {}
+    costs = _cost_models(board, source, chip, pairs_of(scale_by, "scale_by"), files)
+    names = distinct_names([file.path for file in files])
+    priced = [_on_boards(*each, costs, limits) for each in zip(files, names, strict=True)]
+    baselines = [] if base_at is None else priced[base_at]
     candidates = [each for own in priced for each in own]
     rows = [each.row for each in candidates]
-    comparison = Comparison(rows, [each.board for each in costs], outcome_of(rows, bool(duty)))
-    comparison.baselines = [each.row for each in baselines.values()]
-    comparison.limits = limits.in_words()
+    comparison = Comparison(
+        rows[: asked * len(costs)], [each.row for each in baselines], [c.board for c in costs]
+    )
+    comparison.outcome, comparison.limits = outcome_of(rows, bool(duty)), limits.in_words()
+    for row in comparison.baselines:
+        row.baseline = True
 
     if accuracies:
         comparison.accuracy_note = accuracies.note
@@ -98,15 +104,16 @@ def compare(
             add_battery_life(row, duty)
         if not comparison.limits:  # a gate gives its verdict instead
             refuse_if_all_too_slow(rows, duty)
-    for file, own in zip(files, priced, strict=True):
-        judged = comparison.limits and not any(_same_file(file, base) for base in bases)
-        for candidate in own:
-            row, base = candidate.row, baselines.get(candidate.row.board)
-            if base:
-                _hold_to_baseline(candidate, base)
-            row.failures += failures(row, base.row if base else None, limits)
-            row.passed = not row.failures if judged else None
-    choose(candidates, comparison.outcome, against_cheapest=not bases)
+    for own in priced:
+        for candidate, held_to in zip_longest(own, baselines):
+            row = candidate.row
+            if held_to:
+                _hold_to_baseline(candidate, held_to)
+            row.failures.extend(failures(row, held_to and held_to.row, limits))
+            # A baseline that stands alone is judged too, or the gate would pass with nothing seen.
+            if comparison.limits and not (row.baseline and len(files) > 1):
+                row.passed = not row.failures
+    choose(candidates, comparison.outcome, against_cheapest=not baselines)
     if out is not None:
         page.write_page(comparison, path_of(out))
     return comparison
@@ -145,17 +152,15 @@ def _cost_models(
     scale_by: ScaleBy,
     files: list[ModelFile],
 ) -> list[CostModel]:
-    names = [] if board is None else [str(each).strip().lower() for each in listed(board)]
+    names = [] if board is None else [_name(each) for each in listed(board)]
     if "all" in names:
-        clocked = chip["clock_mhz"] is not None
-        at = names.index("all")
-        names[at : at + 1] = [each.name for each in boards() if each.clock_hz or clocked]
+        names += [each.name for each in boards() if _takes(each.name, chip)]
     names = list(dict.fromkeys(name for name in names if name != "all"))
     if len(names) < 2 or source is not None:
         return [
             cost_model(next(iter(names), None), source, **chip, scale_by=scale_by, models=files)
         ]
-    if len(scale_by) or chip["power_w"] is not None:
+    if scale_by or chip["power_w"] is not None:
         raise OpjouleError("--scale-by and --power-w describe one board. Give one --board.")
     # A clock and a place for the weights are for the microcontrollers among them.
     takes = [shipped_board(name).kernel_costs is not None for name in names]
@@ -163,6 +168,20 @@ def _cost_models(
         cost_model(name, **(chip if own or not any(takes) else {}))
         for name, own in zip(names, takes, strict=True)
     ]
+
+
+def _name(board: object) -> str:
+    return str(board.name if isinstance(board, ListedBoard) else board).strip().lower()
+
+
+def _takes(name: str, chip: dict[str, Any]) -> bool:
+    """Whether `all` takes in a board: a bare core needs a clock, and Linux takes none."""
+    costs = shipped_board(name)
+    if chip["clock_mhz"] is None and chip["weights_in"] is None:
+        return bool(costs.board.clock_hz)
+    placed = chip["weights_in"] != "psram" or costs.board.psram_cache
+    clocked = costs.board.clock_hz or chip["clock_mhz"] is not None
+    return bool(costs.kernel_costs and placed and clocked)
 
 
 def _on_boards(
@@ -222,7 +241,8 @@ def _hold_to_baseline(candidate: Candidate, baseline: Candidate) -> None:
     (row, own), base = candidate, baseline.prediction
     if not (own and base and (outcome := outcome_of([row, baseline.row]))):
         return
-    found = set_ratio(row, own, base, outcome)
+    found = ratio(own, base, outcome)
+    set_ratio(row, found, outcome)
     row.increase = found.value - 1
     if found.modelled:
         sentence = (
@@ -236,5 +256,5 @@ def _add_accuracies(priced: list[list[Candidate]], accuracies: list[float | None
     for candidates, accuracy in zip(priced, accuracies, strict=True):
         for row, _ in candidates:
             row.accuracy = accuracy
-            if accuracy is None:
+            if accuracy is None and not row.baseline:
                 row.warnings.append(Notice("no_accuracy", "no accuracy is given for it"))

@@ -1,6 +1,7 @@
 """The accuracies that a user gives, matched to the files that they compare."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from math import isnan
 from numbers import Real
@@ -20,7 +21,7 @@ class Accuracies(NamedTuple):
     folder: Path = Path()  # that a relative name may start from
 
     def of(self, files: Sequence[Path]) -> list[float | None]:
-        """For each file, from the rows that name the most of its path, with or without .tflite."""
+        """For each file, from the rows that name the most of its path, whatever its ending."""
         places = [_parts(os.path.abspath(file)) for file in files]  # noqa: PTH100, keeps links
         matches: list[list[tuple[int, str, float]]] = [[] for _ in files]
         for name, value in self.by_name:
@@ -73,4 +74,4 @@ def _closest(file: Path, matches: list[tuple[int, str, float]]) -> float | None:
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    return PureWindowsPath(path.strip().casefold().removesuffix(".tflite")).parts
+    return PureWindowsPath(re.sub(r"\.(tflite|h|hpp|c|cc|cpp)$", "", path.strip().casefold())).parts

@@ -67,7 +67,7 @@ def add_battery_life(row: Row, duty: Duty) -> None:
         return
     if latency_s is None or energy_j is None:
         lacking = "latency" if energy_j else "gross energy"
-        sentence = f"its battery life is unknown, since its {lacking} is"
+        sentence = f"no {lacking} is known, and so no battery life"
         row.warnings.append(Notice("no_battery_life", sentence))
         return
     row.mean_power_w = duty.mean_power_w(energy_j, latency_s)

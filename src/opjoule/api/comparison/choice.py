@@ -5,7 +5,9 @@ that is as accurate lies above 1. With no accuracies, all count as equally accur
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
+from math import exp, hypot, log
 from typing import NamedTuple
 
 from opjoule.api.comparison.rows import Row
@@ -21,7 +23,7 @@ class Candidate(NamedTuple):
 class _Priced(NamedTuple):
     cost: float
     row: Row
-    prediction: Prediction
+    prediction: Prediction  # of a measured file, the measurement alone
 
 
 def outcome_of(rows: Sequence[Row], on_battery: bool = False) -> str | None:
@@ -54,7 +56,11 @@ def choose(candidates: Sequence[Candidate], outcome: str | None, against_cheapes
 
 
 def _by_cost(candidates: Sequence[Candidate], outcome: str) -> list[_Priced]:
-    priced = [_Priced(cost, r, p) for r, p in candidates if p and (cost := r.figure(outcome))]
+    priced = [
+        _Priced(cost, row, replace(prediction, modelled=None))
+        for row, prediction in candidates
+        if prediction and (cost := row.figure(outcome))
+    ]
     return sorted(priced, key=lambda each: (each.cost, -(each.row.accuracy or 0)))
 
 
@@ -68,7 +74,7 @@ def _hold_to_cheapest(candidates: Sequence[Candidate], outcome: str) -> None:
     priced = _by_cost(candidates, outcome)
     cheapest = next((each for each in priced if not each.row.incomplete), priced[0])
     for each in priced:
-        set_ratio(each.row, each.prediction, cheapest.prediction, outcome)
+        set_ratio(each.row, _ratio(each, cheapest, outcome), outcome)
 
 
 def _recommend(contenders: Sequence[_Priced], outcome: str) -> None:
@@ -82,11 +88,21 @@ def _recommend(contenders: Sequence[_Priced], outcome: str) -> None:
         row.ruled_out = any(_surely_dearer(each, rival, outcome) for rival in rivals)
 
 
-def set_ratio(row: Row, own: Prediction, other: Prediction, outcome: str) -> Ratio:
-    found = ratio(own, other, outcome)
+def set_ratio(row: Row, found: Ratio, outcome: str) -> None:
     row.ratio, row.ratio_of = found.value, outcome
     row.ratio_interval = list(found.interval) if found.interval else None
-    return found
+
+
+def _ratio(one: _Priced, other: _Priced, outcome: str) -> Ratio:
+    """That of the two figures as shown. Two boards share no doubt, so all of both remains."""
+    if one.row.board == other.row.board:
+        return ratio(one.prediction, other.prediction, outcome)
+    value = one.cost / other.cost
+    low, high = one.row.interval(outcome) or (one.cost, one.cost)
+    other_low, other_high = other.row.interval(outcome) or (other.cost, other.cost)
+    below = hypot(log(low / one.cost), log(other_high / other.cost))
+    above = hypot(log(high / one.cost), log(other_low / other.cost))
+    return Ratio(value, (value / exp(below), value * exp(above)))
 
 
 def _pareto_front(by_cost: Sequence[_Priced]) -> list[_Priced]:
@@ -109,7 +125,7 @@ def _surely_dearer(one: _Priced, other: _Priced, outcome: str) -> bool:
     """With no interval, nothing shows that they differ."""
     if one.cost <= other.cost:
         return False
-    interval = ratio(one.prediction, other.prediction, outcome).interval
+    interval = _ratio(one, other, outcome).interval
     return interval is not None and interval[0] > 1
 
 

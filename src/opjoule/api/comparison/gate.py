@@ -51,7 +51,7 @@ class Limits:
 
 def failures(row: Row, baseline: Row | None, limits: Limits) -> Iterator[Notice]:
     """Each reads on from the row's name. `check_fit` has already applied the memory's limits."""
-    # A rig whose memory nobody has stated, such as the user's own, puts no limit on it.
+    # A bare core, or the user's own rig, has no memory to exceed until a budget gives it one.
     if doubts := [each for each in row.obstacles if each.code != "unknown_memory"]:
         verdict = "does not fit" if row.fits is False else "may not fit"
         code = "does_not_fit" if row.fits is False else "unjudged_fit"

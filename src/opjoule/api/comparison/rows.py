@@ -1,6 +1,5 @@
 """What `opjoule.compare` gives: a row for each model and board."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf
 
@@ -17,6 +16,7 @@ class Row(Predicted):
     name: str
     board: str
     macs: int
+    baseline: bool = False
     measured: bool  # whether this very file was measured there
     ram_bytes: int
     ram_kind: str  # what `ram_bytes` counts
@@ -58,31 +58,36 @@ class Row(Predicted):
 class Comparison(list[Row]):
     """The rows, model by model and within each board by board, and what holds for them all."""
 
-    def __init__(self, rows: Iterable[Row], boards: list[Board], outcome: str | None) -> None:
+    def __init__(self, rows: list[Row], baselines: list[Row], boards: list[Board]) -> None:
         super().__init__(rows)
+        self.baselines = baselines  # one for each board, which may also be among the rows
         self.boards = boards
-        self.outcome = outcome  # that the choice rests on
-        self.baselines: list[Row] = []  # one for each board
+        self.outcome: str | None = None  # that the choice rests on
         self.limits: list[str] = []  # in words
         self.accuracy_note = ""  # which column of which table the accuracies are
         self.battery_note = ""  # what the battery's life assumes
+        self._shown = list({id(row): row for row in (*rows, *baselines)}.values())
 
     @property
     def passed(self) -> bool | None:
         """The gate's verdict, or None with no limit. False is the command's exit status 3."""
         return all(row.passed is not False for row in self) if self.limits else None
 
+    @property
+    def one_model(self) -> bool:
+        """Whether it is boards alone that are chosen between."""
+        return len(self._shown) == len(self.boards) > 1
+
     def label(self, row: Row) -> str:
-        """The name of whatever is being chosen: a model, a board, or both."""
         if len(self.boards) == 1:
             return row.name
-        return row.board if len(self.boards) == len(self) else f"{row.name} on {row.board}"
+        return row.board if self.one_model else f"{row.name} on {row.board}"
 
     def ranked(self) -> list[Row]:
-        """From the cheapest, with those that fail or have no whole figure last."""
+        """With the baselines, from the cheapest. Those that fail or lack a figure come last."""
 
         def place(row: Row) -> tuple[bool, bool, float]:
             cost, failed = row.figure(self.outcome), bool(row.failures) and row.ruled_out
             return failed, cost is None or row.incomplete, cost or row.latency_s or inf
 
-        return sorted(self, key=place)
+        return sorted(self._shown, key=place)

@@ -13,15 +13,20 @@ def columns(comparison: Comparison) -> list[Column]:
     """Only those that say something."""
     rows = comparison.ranked()
     made, numbers = [], {}
-    if len(comparison.boards) == 1 or len(rows) > len(comparison.boards):
-        made.append(Column("model", [Cell(row.name, _standing(row)) for row in rows]))
+    if not comparison.one_model:
+        made.append(
+            Column(
+                "model",
+                [Cell(row.name + " (baseline)" * row.baseline, _standing(row)) for row in rows],
+            )
+        )
         numbers["MACs"] = [Cell(f"{row.macs:,}", value=row.macs) for row in rows]
     if len(comparison.boards) > 1:
         bases = [("" if made else _standing(row)) or row.basis or "" for row in rows]
         made.append(Column("board", list(map(Cell, (row.board for row in rows), bases))))
     for outcome in (GROSS_ENERGY, NET_ENERGY, LATENCY):
         numbers[OUTCOME_NAMES[outcome]] = [_figure(row, outcome) for row in rows]
-    if len(rows) > 1 or comparison.baselines:
+    if len(rows) > 1:
         numbers["ratio"] = list(map(_ratio, rows))
     numbers["RAM"] = [_size(row.ram_bytes) for row in rows]
     numbers["flash"] = [_size(row.flash_bytes) for row in rows]

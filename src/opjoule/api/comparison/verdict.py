@@ -12,6 +12,7 @@ from opjoule.published.credit import UNVERIFIED
 
 _MOST_NAMED = 4  # in one sentence; the table has them all
 _EQUAL_MACS = 1.1  # as in the study's pairs
+_SAME_LIFE = 0.98  # as where sleep takes most of the battery
 _NOTABLE_GAP = 1.15  # in cost per MAC
 # The row's failures, or its place in the ranking, already tell what these mean for the choice.
 _MINOR = ("unmeasured_size", "unread_table")
@@ -25,7 +26,7 @@ def headline(comparison: Comparison) -> str:
     if not (taken and outcome):
         return mark + _no_choice(comparison)
     sentences = [_take(comparison, taken, outcome)]
-    others = [row for row in ranked if not row.recommended]
+    others = [row for row in ranked if not (row.recommended or row.baseline)]
     if len(comparison.boards) == 1 and (dropped := [row for row in others if row.ruled_out]):
         sentences.append(f"Drop {_names(comparison, dropped)}.")
     if undecided := [row for row in others if not row.ruled_out and row.figure(outcome)]:
@@ -40,14 +41,17 @@ def _take(comparison: Comparison, taken: list[Row], outcome: str) -> str:
         facts = ["about " * (first and not row.measured) + cost]
         if row.accuracy is not None:
             facts.append(f"{round(100 * row.accuracy, 1):g}%" + " accurate" * first)
-        return f"{comparison.label(row)}{virtue and f' for {virtue}'} ({', '.join(facts)})"
+        name = "the baseline " * row.baseline + comparison.label(row)
+        return f"{name}{virtue and f' for {virtue}'} ({', '.join(facts)})"
 
     best, last = taken[0], taken[-1]
     thrift = "battery life" if best.battery_days else "speed" if outcome == LATENCY else "energy"
     if best.failures:
         return f"None is sure to do the job. The likeliest is {offer(best, first=True)}."
     if len(taken) == 1:
-        return f"Take {offer(best, thrift if len(comparison) > 1 else '', first=True)}."
+        return f"Take {offer(best, thrift * (len(comparison.ranked()) > 1), first=True)}."
+    if best.battery_days and (last.battery_days or 0) > _SAME_LIFE * best.battery_days:
+        return f"Take {offer(last, 'accuracy', True)}: no other would last notably longer."
     if last.accuracy == best.accuracy:
         twins = _names(comparison, taken[1:], "or")
         return f"Take {offer(best, thrift, True)}, or {twins} at the same cost."
@@ -57,9 +61,7 @@ def _take(comparison: Comparison, taken: list[Row], outcome: str) -> str:
 
 def _no_choice(comparison: Comparison) -> str:
     where = comparison.boards[0].name if len(comparison.boards) == 1 else "these boards"
-    if all(row.ruled_out for row in comparison):
-        if comparison.baselines:
-            return f"Take none in place of {comparison.baselines[0].name} on {where}."
+    if all(row.ruled_out for row in comparison.ranked()):
         return f"Take none: no model here can do the job on {where}."
     fitting = [row for row in comparison if row.fits and not row.ruled_out]
     fit = f" {_names(comparison, fitting)} {'fits' if len(fitting) == 1 else 'fit'}."
@@ -75,16 +77,17 @@ def findings(comparison: Comparison) -> Iterator[str]:
     outcome = comparison.outcome
     unranked = [row for row in comparison.ranked() if row.latency_s and not row.figure(outcome)]
     if outcome and unranked:
-        advice = " --power-w gives one board's." * all(row.cycles for row in unranked)
         yield (
             f"No {OUTCOME_NAMES[outcome]} is known for {_names(comparison, unranked, 'or')}, so "
-            f"the choice leaves that out.{advice}"
+            "the choice leaves that out."
         )
     if outcome != LATENCY and len({row.boundary for row in comparison if row.figure(outcome)}) > 1:
         yield "The meters took in different things, from a chip's supply to a wall socket."
-    if outcome == LATENCY:
-        advice = " Give the board's power with --power-w." * all(r.cycles for r in comparison)
-        yield f"Energy is not known throughout, so the choice rests on latency.{advice}"
+    if outcome == LATENCY and any(row.recommended for row in comparison.ranked()):
+        lack = "Not every" if any(row.gross_energy_j for row in comparison) else "No"
+        one_chip = len(comparison.boards) == 1 and any(row.cycles for row in comparison)
+        advice = " Give the board's power with --power-w." * one_chip
+        yield f"{lack} energy is known, so the choice rests on latency.{advice}"
 
 
 def gate_lines(comparison: Comparison) -> list[str]:
@@ -94,10 +97,9 @@ def gate_lines(comparison: Comparison) -> list[str]:
     if failed:
         return [f"FAILED: {line}" for line in _failures(comparison, failed)]
     judged = [row for row in comparison if row.passed]
-    if not judged:
-        return ["Passed: there is no model but the baseline."]
-    verb = "fits and keeps" if len(judged) == 1 else "fit and keep"
-    return [f"Passed: {_names(comparison, judged)} {verb} to {joined(comparison.limits)}."]
+    kept = f"{_names(comparison, judged)} {'is' if len(judged) == 1 else 'are'} within"
+    unknown = " The RAM is not known: --ram-bytes has it judged." * any(not r.fits for r in judged)
+    return [f"Passed: {kept} {joined(comparison.limits)}.{unknown}"]
 
 
 def _failures(comparison: Comparison, rows: Iterable[Row]) -> Iterator[str]:
@@ -111,11 +113,12 @@ def warnings(comparison: Comparison, verbose: bool = False) -> list[str]:
     """Each is said once, with the rows that it holds for."""
     rows = [row for row in comparison.ranked() if verbose or row.failures or not row.ruled_out]
     told = _by_sentence((row, without_repeats(row.warnings)) for row in rows)
-    return [
-        f"{'every model' if len(own) == len(comparison) > 1 else _names(comparison, own)}: {each}"
-        for each, own in told.items()
-        if verbose or each.code not in _MINOR
-    ]
+    lines = []
+    for notice, own in told.items():
+        who = "every model" if len(own) == len(comparison.ranked()) > 1 else _names(comparison, own)
+        if verbose or notice.code not in _MINOR:
+            lines.append(notice if notice.code == "no_estimate" else f"{who}: {notice}")
+    return lines
 
 
 def _where_macs_mislead(comparison: Comparison) -> str | None:
@@ -123,7 +126,7 @@ def _where_macs_mislead(comparison: Comparison) -> str | None:
     outcome, board = comparison.outcome, comparison.ranked()[0].board
     costs = [
         (cost, row)
-        for row in comparison
+        for row in comparison.ranked()
         if row.board == board and row.macs and not row.incomplete and (cost := row.figure(outcome))
     ]
     gaps = [
@@ -160,7 +163,7 @@ def _costs_basis(comparison: Comparison) -> str:
     labs = list(
         dict.fromkeys(board.measured_by for board in comparison.boards if board.measured_by)
     )
-    credit = f"The figures rest on measurements by {'; '.join(labs)}. " * bool(labs)
+    credit = f"The figures rest on measurements by {'; '.join(labs).rstrip('.')}. " * bool(labs)
     notice = f" {UNVERIFIED}" * any(board.mlperf for board in comparison.boards)
     return f"{credit}--verbose gives each build and boundary.{notice}"
 
