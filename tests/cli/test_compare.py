@@ -185,7 +185,9 @@ def test_the_gate_fails_closed(compare, tmp_path):
         return codes(result[0].failures)
 
     assert failed("fp32", "ra6m4") == ["over_increase"]  # an export that lost its quantisation
-    assert failed("fp32", "pi4-armnn-ctuning") == ["unjudged"]  # one precision has no price there
+    rows = [f"{file},{file},{ms}" for file, ms in zip(FILES, (1, 2, 6), strict=True)]
+    (tmp_path / "t.csv").write_text("\n".join(["file,family,latency_ms", *rows]))
+    assert failed("fp32", None, source="t.csv", deadline_ms=1e9) == ["unjudged"]  # INT8 only
     assert "unjudged" in failed("small", "gap9")  # which gets no estimate
     assert failed("big", "stm32f446", deadline_ms=1e9) == ["does_not_fit"]
 
