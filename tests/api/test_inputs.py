@@ -71,6 +71,14 @@ def test_an_untrained_keras_model_is_counted_as_a_trained_one_and_left_as_it_was
 
 
 @pytest.mark.slow
+def test_a_recurrent_keras_layer_is_counted_in_silence_and_stays_a_loop(keras, capfd):
+    model = keras.Sequential([keras.Input((3, 4)), recurrent := keras.layers.GRU(2)])
+    capfd.readouterr()
+    assert opjoule.profile(model).macs >= 3 * 3 * 4 * 2
+    assert (capfd.readouterr().err, recurrent.unroll) == ("", False)
+
+
+@pytest.mark.slow
 def test_a_keras_model_with_open_sizes_and_named_inputs_needs_their_shapes(keras):
     inputs = {"sound": keras.Input((None, 3), name="sound"), "tag": keras.Input((2,), name="tag")}
     heard = keras.layers.GlobalMaxPooling1D()(keras.layers.Conv1D(2, 3)(inputs["sound"]))

@@ -20,6 +20,7 @@ from tests.runtimes.seeded import NAMES, seeded_graph
 
 M4 = Device("cmsis-nn", "cortex-m4", ram_bytes=2**20, flash_bytes=2**21)
 REFERENCE, VENDOR = (replace(M4, runtime=runtime) for runtime in ("tflm", "vendor"))
+BUDGETS = {"ram_budget_bytes": 200_000, "flash_budget_bytes": 200_000}
 
 
 def content_of(make, precision="int8"):
@@ -106,13 +107,13 @@ def test_a_fault_rules_a_model_out_and_is_only_a_doubt_for_a_vendor(faulty, soun
     assert verdict(built(faulty)) == (False, [code])
     assert verdict(built(faulty), VENDOR) == (None, ["unchecked"])
     assert [notice.fields["library"] for notice in faults(built(faulty), "esp-nn")] == ["tflm"]
-    assert verdict(built(sound)) == verdict(built(sound), VENDOR) == (True, [])
+    assert verdict(built(sound)) == (True, [])
 
 
 def test_a_streaming_model_fits():
     model = loaded(seeded_graph(0, "VAR_HANDLE", "float32").content)
     assert "CALL_ONCE" in model.profile.operator_names
-    assert verdict(model, Device("esp-nn", ram_bytes=2**18)) == (True, [])
+    assert verdict(model, replace(M4, runtime="esp-nn")) == (True, [])
     assert verdict(model, VENDOR) == (None, ["unchecked"])
 
 
@@ -183,10 +184,23 @@ def test_a_vendor_may_work_in_place_but_must_hold_the_largest_tensor():
     assert verdict(model, replace(VENDOR, ram_bytes=70_000)) == (False, ["over_ram"])
 
 
+def test_a_vendor_gets_a_yes_only_for_plain_layers_on_a_known_chip():
+    assert verdict(built(convolution(8)), VENDOR) == (True, [])
+    assert verdict(built(lstm(3, 10.0)), VENDOR) == (None, ["unchecked"])
+    assert verdict(built(convolution(8)), Device("vendor"), **BUDGETS) == (None, ["unchecked"])
+
+
+def test_litert_may_hold_the_weights_twice():
+    model, linux = built(lambda net: net.dense(net.input(1, 100), 100)), Device(ram_bytes=2**30)
+    found = [verdict(model, linux, ram_budget_bytes=size)[0] for size in (10_000, 15_000, 30_000)]
+    assert found == [False, None, True]
+
+
 def test_unknown_ram_takes_a_budget_and_a_measured_arena_is_not_doubted():
     model = built(convolution(100))
     assert verdict(model, Device("tflm")) == (None, ["unknown_memory"])
-    assert verdict(model, Device("tflm"), ram_budget_bytes=200_000) == (True, [])
+    assert verdict(model, Device("tflm"), ram_budget_bytes=200_000) == (None, ["unknown_memory"])
+    assert verdict(model, Device("tflm"), **BUDGETS) == (True, [])
     assert verdict(model, measured_arena_bytes=2**20 - 16) == (True, [])
 
 

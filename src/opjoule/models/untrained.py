@@ -4,9 +4,12 @@ Cost follows from layers and shapes, so random inputs may set the scales. The fi
 nothing, and it is never saved.
 """
 
+import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -46,15 +49,7 @@ def int8_content(model: keras.Model, shapes: Sequence[Sequence[int]] = ()) -> by
             function = tf.function(infer, autograph=False).get_concrete_function(*specs)
         if any("While" in operation.type for operation in function.graph.get_operations()):
             raise ValueError("it holds a loop, on which the converter's calibration can crash")
-        converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.representative_dataset = lambda: (
-            {spec.name: rng.random(spec.shape).astype(spec.dtype.name) for spec in specs}
-            for _ in range(_EXAMPLES)
-        )
-        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
-        converter.inference_input_type = converter.inference_output_type = tf.int8
-        return bytes(converter.convert())
+        return _converted(function, specs, rng)
     except Exception as error:  # the converter's own error class is not public
         cause = next(filter(None, map(str.strip, str(error).splitlines())), type(error).__name__)
         raise OpjouleError(
@@ -63,8 +58,33 @@ def int8_content(model: keras.Model, shapes: Sequence[Sequence[int]] = ()) -> by
         ) from error
 
 
+def _converted(function: Any, specs: Sequence[tf.TensorSpec], rng: np.random.Generator) -> bytes:
+    examples = [
+        [rng.random(spec.shape).astype(spec.dtype.name) for spec in specs] for _ in range(_EXAMPLES)
+    ]
+    with _hushed():
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.representative_dataset = lambda: examples
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
+        converter.inference_input_type = converter.inference_output_type = tf.int8
+        return bytes(converter.convert())
+
+
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """The converter's C++ logs straight to standard error, which would bury a search's output."""
+    shown = os.dup(2)
+    with Path(os.devnull).open("wb") as nowhere, warnings.catch_warnings(action="ignore"):
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(shown, 2)
+            os.close(shown)
+
+
 def _input_specs(model: keras.Model, shapes: Sequence[Sequence[int]]) -> list[tf.TensorSpec]:
-    """Named, as the converter puts several inputs in an order of its own."""
     ports = getattr(model, "inputs", None) or []  # a subclassed model has none
     sizes = shapes or [(port.shape[0] or 1, *port.shape[1:]) for port in ports]
     if not model.built:
@@ -78,7 +98,7 @@ def _input_specs(model: keras.Model, shapes: Sequence[Sequence[int]]) -> list[tf
             "shapes=, which is --shape on the command line, as in shapes=[(1, 96, 96, 3)]."
         )
     dtypes = [port.dtype for port in ports] or ["float32"] * len(sizes)
-    return [tf.TensorSpec(size, dtypes[at], f"input_{at}") for at, size in enumerate(sizes)]
+    return list(map(tf.TensorSpec, sizes, dtypes))
 
 
 def _lively_weights(model: keras.Model, rng: np.random.Generator) -> dict[int, Any]:

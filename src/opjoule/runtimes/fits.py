@@ -29,7 +29,16 @@ MARGIN = 0.05
 
 _Result = TypeVar("_Result")
 _LITERT_CUSTOM = {"AudioSpectrogram", "Mfcc", "TFLite_Detection_PostProcess"}
-_STATE_AND_CONTROL = {"IF", "VAR_HANDLE", "WHILE"}
+# The plain layers of convolutional and dense networks, which every vendor's compiler takes
+_PLAIN_LAYERS = frozenset(
+    """ADD AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEQUANTIZE EXPAND_DIMS
+    FULLY_CONNECTED LOGISTIC MAX_POOL_2D MEAN MUL PACK PAD QUANTIZE RELU RESHAPE SHAPE SOFTMAX
+    SQUEEZE STRIDED_SLICE SUB TANH TRANSPOSE""".split()  # noqa: SIM905
+)
+_PSRAM = (
+    " It would fit in a module's PSRAM. That is slower, by how much only `opjoule measure --set "
+    "arena_in=psram` can tell."
+)
 _DECISIVE = ("refused", "crash", "wrong_outputs", "over_ram", "over_flash")
 
 
@@ -61,13 +70,14 @@ class _Need(NamedTuple):
     bytes: int
     least_bytes: float
     most_bytes: float
+    doubt: str = "Only a build can tell whether that is enough."
 
     @classmethod
     def about(cls, size: int) -> "_Need":
         return cls(size, size * (1 - MARGIN), size * (1 + MARGIN))
 
     def plus(self, size: int) -> "_Need":
-        return _Need(self.bytes + size, self.least_bytes + size, self.most_bytes + size)
+        return _Need(self.bytes + size, self.least_bytes + size, self.most_bytes + size, self.doubt)
 
 
 class _Footprint(NamedTuple):
@@ -95,7 +105,7 @@ def check_fit(
     ram, file_bytes = working, len(model.graph.content)
     if device.weights_in == "ram" and device.runtime != "litert":
         ram, kind = ram.plus(file_bytes), f"{kind}, and a copy of the file"
-    psram = " It would fit in a module's PSRAM, which is slower." * (ram.bytes < device.psram_bytes)
+    psram = _PSRAM * (ram.bytes < device.psram_bytes)
     reasons += _shortage(
         "RAM",
         _Limit(ram, ram_budget_bytes, "the budget is {:,}."),
@@ -107,8 +117,12 @@ def check_fit(
         _Limit(flash, flash_budget_bytes, "the budget is {:,}."),
         _Limit(flash, device.flash_bytes, "there are {:,}."),
     )
-    if device.ram_bytes is None and ram_budget_bytes is None:
-        reasons.append(Notice("unknown_memory", "The board's RAM is not known. Give --ram-bytes."))
+    unknown = ["--ram-bytes"] * (device.ram_bytes is ram_budget_bytes is None)
+    if device.runtime != "litert" and device.flash_bytes is flash_budget_bytes is None:
+        unknown.append("--flash-bytes")
+    if unknown:
+        sentence = f"The board's memory is not known. Give {' and '.join(unknown)}."
+        reasons.append(Notice("unknown_memory", sentence))
     if decisive := [reason for reason in reasons if reason.code in _DECISIVE]:
         return Fit(ram.bytes, kind, flash.bytes, False, decisive, arena)
     return Fit(ram.bytes, kind, flash.bytes, None if reasons else True, reasons, arena)
@@ -145,7 +159,7 @@ def _shortage(memory: str, *limits: _Limit) -> list[Notice]:
         Notice(
             f"{how}_{memory.lower()}",
             f"It needs about {need.bytes:,} bytes of {memory}, and {words.format(size)}"
-            + " Only a build can tell whether that is enough." * (how == "near"),
+            + f" {need.doubt}" * (how == "near"),
             needed_bytes=need.bytes,
             limit_bytes=size,
         )
@@ -155,7 +169,9 @@ def _shortage(memory: str, *limits: _Limit) -> list[Notice]:
 
 def _in_litert(model: LoadedModel) -> _Footprint:
     totals, file_bytes = model.profile.totals, len(model.graph.content)
-    ram = _Need.about(int(totals["peak_live_bytes"] + totals["parameter_bytes"]))
+    least = int(totals["peak_live_bytes"] + totals["parameter_bytes"])
+    doubt = "That is the least, as LiteRT may hold the file beside a packed copy of the weights."
+    ram = _Need(least, least, (least + file_bytes) * (1 + MARGIN), doubt)
     kind = "the weights and the peak of live tensors, a lower bound for LiteRT"
     reasons = []
     if custom := {step.name for step in model.operators if step.custom} - _LITERT_CUSTOM:
@@ -182,17 +198,33 @@ def _on_a_microcontroller(
             "export at the shape given: check that file."
         )
         reasons.append(Notice("unchecked", sentence, library="tflm"))
-    if device.runtime == "vendor":  # which may work in place, and keeps only the file's weights
-        written = (tensor for step in model.operators for tensor in step.outputs)
-        largest = max((tensor.bytes for tensor in (*model.graph.main.inputs, *written)), default=0)
-        ram = ram._replace(least_bytes=largest)
-        flash = flash._replace(least_bytes=profile.totals["parameter_bytes"])
-        doubt = "The vendor's runtime has rules of its own, so this may not apply:"
-        reasons = [Notice("unchecked", f"{doubt} {each}", **each.fields) for each in reasons]
-        if unusual := ", ".join(sorted(names & _STATE_AND_CONTROL)):
-            sentence = f"TFLite Micro runs its {unusual}, but the vendor's runtime may not."
-            reasons.append(Notice("unchecked", sentence, library="vendor"))
-    return _Footprint(ram, kind, flash, reasons, arena)
+    footprint = _Footprint(ram, kind, flash, reasons, arena)
+    return _for_a_vendor(footprint, model, device) if device.runtime == "vendor" else footprint
+
+
+def _for_a_vendor(micro: _Footprint, model: LoadedModel, device: Device) -> _Footprint:
+    """A vendor's compiler has its own operators, may work in place, and keeps only the weights."""
+    profile, doubt = (
+        model.profile,
+        "That is in TFLite Micro, and the vendor's compiler may need less.",
+    )
+    written = (tensor for step in model.operators for tensor in step.outputs)
+    largest = max((tensor.bytes for tensor in (*model.graph.main.inputs, *written)), default=0)
+    own_rules = "The vendor's runtime has rules of its own, so this may not apply:"
+    sentences = [f"{own_rules} {reason}" for reason in micro.reasons]
+    unusual = sorted(profile.operator_names - _PLAIN_LAYERS)
+    unusual += [profile.precision] * (profile.precision not in ("fp32", "int8"))
+    if device.ram_bytes is None:  # an accelerator, of which nothing is known
+        sentences = ["What this chip's own tools can run is not known."]
+    elif unusual and not sentences:
+        sentences = [
+            f"TFLite Micro runs its {', '.join(unusual)}, but the vendor's runtime may not."
+        ]
+    return micro._replace(
+        ram=micro.ram._replace(least_bytes=largest, doubt=doubt),
+        flash=micro.flash._replace(least_bytes=profile.totals["parameter_bytes"], doubt=doubt),
+        reasons=[Notice("unchecked", sentence, library="vendor") for sentence in sentences],
+    )
 
 
 class _Kernels(NamedTuple):
