@@ -102,6 +102,7 @@ def test_without_a_freeze_two_files_of_one_name_are_never_averaged(tmp_path):
     assert sum(each.rows for each in evidence.left_out) == 55
 
 
+@pytest.mark.slow
 def test_a_clock_set_back_does_not_drop_the_newer_file(tmp_path):
     old = write_campaign(tmp_path / "one/old", FEW.assign(sha256=digest("before")))
     early = {"started_utc": "1970-01-01T00:00:00Z"}
@@ -113,6 +114,7 @@ def test_a_clock_set_back_does_not_drop_the_newer_file(tmp_path):
     assert (elsewhere.left_out, codes(elsewhere)) == ([], ["namesakes"])
 
 
+@pytest.mark.slow
 def test_format_1_campaigns_in_one_folder_keep_both_files(tmp_path):
     first = {"format_version": 1, "order_utc": None}
     old = write_campaign(tmp_path / "old", FEW.assign(sha256=digest("before")), **first)
@@ -193,6 +195,7 @@ def test_a_model_with_no_counted_macs_is_named(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_settings_come_from_the_latest_campaign_or_else_the_freeze(tmp_path):
     freeze = write_freeze(tmp_path / "freeze", FEW, confidence=0.9)
     older = write_campaign(tmp_path / "a", FEW)
@@ -202,6 +205,7 @@ def test_settings_come_from_the_latest_campaign_or_else_the_freeze(tmp_path):
     assert measured(freeze=freeze).settings == AnalysisSettings(confidence=0.9)
 
 
+@pytest.mark.slow
 def test_one_file_at_two_shapes_is_never_averaged(tmp_path):
     stored = write_campaign(tmp_path / "one/a", FEW[:1].assign(role="user", shapes="stored"))
     resized = write_campaign(tmp_path / "two/b", FEW[:1].assign(role="user", shapes="[[1,9,9,3]]"))
