@@ -166,6 +166,16 @@ def test_a_source_is_read_again_once_a_file_that_it_names_changes(predict, table
     assert "no file" in predict("new.tflite", "--from", "named.csv")[2]
 
 
+def test_a_table_with_no_family_is_sent_to_a_board(predict):
+    Path("two.csv").write_text(f"file,latency_ms\n{planted.SMALL},30\n{planted.STANDARD},60\n")
+    assert "`opjoule fit --board`" in predict("new.tflite", "--from", "two.csv")[2]
+
+
+def test_a_row_says_which_of_its_figures_were_read(predict):
+    output = predict("new.tflite", "--board", "pico", "--scale-by", "new.tflite=1mJ")[1]
+    assert output.splitlines()[2].startswith("gross energy measured")
+
+
 def test_a_table_scales_a_linux_board(predict):
     twice_s = 2 * opjoule.predict(planted.SMALL, board="pi4").latency_s
     Path("one.csv").write_text(f"file,latency_s\n{planted.SMALL},{twice_s}")

@@ -178,6 +178,8 @@ def test_an_open_size_needs_a_shape_which_the_scale_takes_too(reference_data):
         ("--board pi4 --board pico", "opjoule compare"),
         ("--board cortex-m4", "bare core.*--clock-mhz"),
         ("--board cortex-m4 --clock-mhz 80000000", "in MHz"),
+        ("--board pico --clock-mhz 1330", "far above the 133 MHz"),
+        ("--board pico --power-w 50", "in watts"),
         ("--board pico --power-w 0", "in watts"),
         ("--board pico --weights-in psram", "flash or ram"),
         ("--board pi4 --clock-mhz 1500", "takes no --clock-mhz"),
@@ -251,5 +253,5 @@ def test_boards_keeps_variants_and_accelerators_behind_a_flag(capsys):
 @pytest.mark.slow
 def test_a_board_needs_no_heavy_library(opjoule):
     done = opjoule("predict", DEPTHWISE, "--board", "esp32s3", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert "Malik and Ahmad" in " ".join(done.stdout.split())
+    assert "by Malik and Ahmad" in " ".join(done.stdout.split())
     assert not {"pandas", "scipy"} & set(re.findall(r"\| +(\w+)", done.stderr))

@@ -51,6 +51,7 @@ def test_another_clock_changes_the_time_and_needs_its_own_power():
     powered = opjoule.predict(SMALL, board="ra6m4", clock_mhz=100, power_w=0.04)
     assert powered.gross_energy_j == pytest.approx(0.04 * slow.latency_s)
     assert opjoule.predict(SMALL, board="ra6m4", clock_mhz=200) == plain
+    assert opjoule.predict(SMALL, board="esp32s3", clock_mhz=160).gross_energy_j  # as measured
 
 
 def test_weights_that_outgrow_the_cache_cost_by_where_they_lie(tmp_path):
@@ -86,6 +87,7 @@ def test_the_very_file_that_st_ran_gets_sts_figures(reference_data):
     ran = opjoule.predict(file, board="stm32l4r5", per_op=True)
     assert (ran.basis, ran.latency_s, ran.gross_energy_j) == ("measured", 0.0888494, 0.00389457)
     assert sum(row["latency_s"] for row in ran.operators) == pytest.approx(0.0888, rel=0.01)
+    assert sum(row["share"] for row in ran.operators) == pytest.approx(1, rel=0.01)
     assert opjoule.predict(file, board="stm32u385").latency_s == pytest.approx(0.0987, rel=1e-3)
     # ST's compiler left out part of it, so no prediction may stand for it in a ratio.
     small_s = opjoule.predict(SMALL, board="stm32l4r5").latency_s

@@ -94,6 +94,8 @@ def test_ticks_of_an_unknown_length_need_their_rate(tmp_path, times_s):
         (lambda times: csv(times[:-2]), DEPTHWISE, "another model.*11 events, for 13 layers"),
         (lambda times: csv([*times, times[0]]), DEPTHWISE, "another model.*14 events"),
         (lambda times: text([(t, 20 * s) for t, s in times]), DEPTHWISE, "over 10 times"),
+        (lambda times: text(true_times_s(STANDARD)), SMALL, "another model.*run one kernel"),
+        (lambda times: text(times, 48e6), DEPTHWISE, "about 48 MHz.*--clock-mhz"),
         (lambda times: text(times, 0), DEPTHWISE, "counts no time"),
         (lambda times: ["hello"], DEPTHWISE, "holds no events"),
     ],
@@ -111,7 +113,7 @@ def test_the_command_saves_what_the_function_gives(tmp_path, times_s, capsys):
         main(["fit", "--board", "cortex-m4", "--clock-mhz", "80", "--log", log, "--out", out]) == 0
     )
     assert (tmp_path / "cli.json").read_text() == (tmp_path / "api.json").read_text()
-    assert "taken as 12.5 ns" in capsys.readouterr().out
+    assert "a tick of 12.5 ns" in capsys.readouterr().out
     for flags, words in (([], "--board"), (["--board", "pi4"], "no microcontroller")):
         assert main(["fit", "--log", log, "--out", out, *flags]) == 1
         assert words in capsys.readouterr().err

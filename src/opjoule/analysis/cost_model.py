@@ -48,7 +48,13 @@ def fit_source(path: Path) -> tuple[CostModel, list[Path]]:
 
 def read_one_rig(paths: Sequence[Path], **options: Any) -> Evidence:
     """The `options` are those of `read_sources`."""
-    parts, label = read_sources(paths, **options), ", ".join(map(str, paths))
+    label = ", ".join(map(str, paths))
+    try:
+        parts = read_sources(paths, **options)
+    except OpjouleError as error:
+        options["needs_family"] = False
+        read_sources(paths, **options)  # which raises any fault but the lack of families
+        raise OpjouleError(f"{error} Or use `opjoule fit --board`, which needs none.") from error
     rigs = [rig for part in parts for rig in part.models["rig"].unique()]
     if len(parts) > 1 or len(rigs) > 1:
         if sources := [source for part in parts for source in part.sources]:

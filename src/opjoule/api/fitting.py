@@ -1,5 +1,6 @@
 """`opjoule.fit`."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -23,11 +24,12 @@ from opjoule.common.text import joined
 from opjoule.common.units import OUTCOMES, si_text
 from opjoule.costs.kernel_costs import Sample
 from opjoule.costs.model import CostModel, measurements_of
-from opjoule.costs.prediction import LATENCY, Result
+from opjoule.costs.prediction import LATENCY, NET_ENERGY, Result
 from opjoule.costs.profiler_log import read_log
 from opjoule.costs.saved import is_saved_model, save
 from opjoule.tabular.table import Where
 
+logger = logging.getLogger(__name__)
 _Path = str | os.PathLike[str]
 
 
@@ -114,6 +116,11 @@ def _calibrated(
         raise OpjouleError(f"--tick-hz is {tick_hz:g}. Give the ticks in a second, as in 1000000.")
     for result in results:
         start.priced(result.model)
+    if {result.outcome for result in results} - {LATENCY} == {NET_ENERGY}:
+        logger.warning(
+            "the table's energy is taken as net, above idle. Battery life needs the gross energy, "
+            "under a heading such as gross_energy_mj"
+        )
     samples, cautions = list(map(Sample.of, results)), []
     if campaigns and not (samples := samples_in(campaigns)):
         raise OpjouleError(
@@ -122,12 +129,16 @@ def _calibrated(
         )
     for given, file in logs:
         model, path = as_measured(given, shapes), path_of(file)
-        expected_s = start.priced(model).estimates[LATENCY].value
-        timings, rate_hz = read_log(path, model.profile, expected_s, board.require_clock(), tick_hz)
+        expected = start.priced(model)
+        timings, rate_hz = read_log(path, model.profile, expected, board.require_clock(), tick_hz)
         results.append(whole := Result(model, LATENCY, sum(each.seconds for each in timings)))
         sample = Sample.of(whole)
         samples += [sample._replace(value=seconds, steps=steps) for steps, seconds in timings]
-        cautions.append(f"A tick of {path.name} is taken as {si_text(1 / rate_hz, 's')}.")
+        cautions.append(
+            f"With a tick of {si_text(1 / rate_hz, 's')}, {path.name} gives "
+            f"{si_text(whole.value, 's')}, which is "
+            f"{whole.value / expected.estimates[LATENCY].value:.2f} times the earlier estimate."
+        )
     costs, board = start.kernel_costs.calibrated(samples, board, checked=not campaigns)
     board = replace(board, rescaled=True, cautions=(*board.cautions, *cautions))
     measured = measurements_of(results) + (measurements_in(campaigns) if campaigns else [])

@@ -46,6 +46,7 @@ class Predicted(Provenance):
     # model, scaled to measurements) or `emulated` (a kernel model alone)
     basis: Basis | None = None
     basis_note: str | None = None  # the same in a sentence, with the build and the credit
+    measured_outcomes: list[str] = field(default_factory=list)  # the rest are predicted
     uncounted_ops: list[str]  # whose work the file does not show
     extrapolated: bool = False  # it has a size, a precision or work that no price rests on
     incomplete: bool = False  # some of its work, or its precision, has no price
@@ -80,6 +81,7 @@ class Predicted(Provenance):
         if prediction:
             same = ("basis", "extrapolated", "incomplete", "cycles")
             fields |= {name: getattr(prediction, name) for name in same}
+            fields["measured_outcomes"] = list(prediction.measured)
             fields["basis_note"] = costs.basis_line(prediction, profile.precision)
             operators = [step.operator for step in profile.steps]
             for outcome, estimate in prediction.estimates.items():

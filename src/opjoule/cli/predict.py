@@ -19,7 +19,7 @@ from opjoule.cli.model_files import add_model_arguments
 from opjoule.cli.profile import layer_names
 from opjoule.common.errors import OpjouleError
 from opjoule.common.progress import say, warn
-from opjoule.common.text import aligned, paragraph, printable
+from opjoule.common.text import aligned, joined, paragraph, printable
 from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, OUTCOMES, si_text
 
 if TYPE_CHECKING:
@@ -81,6 +81,10 @@ def _as_text(result: "Predicted", verbose: bool) -> str:
     figure = "extrapolated" if result.extrapolated else "predicted"
     if result.basis == "measured":
         figure = "simulated" if result.simulated else "measured"
+        if len(result.measured_outcomes) < len(known):
+            figure = (
+                f"{joined([OUTCOME_NAMES[each] for each in result.measured_outcomes])} {figure}"
+            )
     labels = ["", "at least" if result.incomplete and result.cycles else figure, "90% interval"]
     columns = [labels, *([["cycles", f"{result.cycles:,.0f}", ""]] if result.cycles else [])]
     parts = {}

@@ -18,8 +18,9 @@ _KERNELS: dict[str, Kernels] = {
     "esp-nn": "esp-nn",
     "esp-nn-ansi": "esp-nn-ansi",
 }
-_CLOCKS_MHZ = (0.01, 5000)
-_MOST_POWER_W = 1000
+_CLOCKS_MHZ = (0.01, 2000)
+_MOST_OVERCLOCK = 4
+_MOST_POWER_W = 10  # more than any microcontroller's board draws
 _RESCALED = "Your own results then set the scale."
 
 
@@ -83,6 +84,11 @@ class Board:
         if not _CLOCKS_MHZ[0] <= clock_mhz <= _CLOCKS_MHZ[1]:
             raise OpjouleError(f"--clock-mhz is {clock_mhz:g}. Give it in MHz, as in 120.")
         clock_hz = clock_mhz * 1e6
+        if self.clock_hz and clock_hz > _MOST_OVERCLOCK * self.clock_hz:
+            raise OpjouleError(
+                f"--clock-mhz is {clock_mhz:g}, far above the {self.clock_hz / 1e6:g} MHz of "
+                f"{self.name}. For another chip, name its bare core."
+            )
         holds = self.power and clock_hz in (self.clock_hz, self.power.clock_hz)
         faster = clock_hz / self.clock_hz if self.clock_hz and self.own_memory_clock else 1
         cache, psram_cache = (

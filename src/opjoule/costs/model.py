@@ -47,8 +47,8 @@ class CostModel:
             priced = self.priced(model)
         except NoEstimate:
             priced = Prediction("measured", {})
-        readings = measurement.readings
-        read = {name: each.estimate(priced.estimates.get(name)) for name, each in readings.items()}
+        readings, parts = measurement.readings, self._with_energy(priced).estimates
+        read = {name: each.estimate(parts.get(name)) for name, each in readings.items()}
         # Beside an energy that was read, another that is only predicted would pass for a reading.
         wanted = (LATENCY,) if read.keys() - {LATENCY} else OUTCOMES
         unread = {o: each for o, each in priced.estimates.items() if o in wanted and o not in read}
@@ -94,9 +94,13 @@ class CostModel:
             basis = f"The measured {read} of this very file"
         else:
             basis = self.require_costs().basis_in_words(precision)
+            if self.kernel_costs and board.device.runtime == "vendor":
+                basis = f"{basis} (CMSIS-NN's kernels stand in)"
         build = f", in {board.runtime}" if board.runtime else ""
         clock = f" at {prediction.clock_hz / 1e6:g} MHz" if prediction.clock_hz else ""
         sentences = ["SIMULATED." * board.simulated, f"{basis}{build}{clock}.", board.short_credit]
+        if prediction.clock_hz and prediction.estimates.keys() == {LATENCY}:
+            sentences.insert(2, "Energy needs --power-w.")
         return " ".join(filter(None, sentences))
 
     def configured(

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import refuse_if_larger
 from opjoule.common.text import printable
+from opjoule.costs.prediction import LATENCY, Prediction
 from opjoule.graph.profile import Profile
 
 MAX_BYTES = 10_000_000
@@ -30,6 +31,8 @@ _SET_UP = ("CALL_ONCE", "VAR_HANDLE", "ASSIGN_VARIABLE")
 _TIMER_TICKS_HZ = 1e6
 _LIKELY_SCALES = (0.25, 10)  # a board is never much faster than its counted cycles
 _RATE_TOLERANCE = 1.02
+_SLOWEST_CORE_HZ = 4e6  # ticks that come faster are taken for the cycles of some core
+_MOST_UNEVEN = 2.2  # how far two layers of one kernel differ against their estimates on a board
 # A small layer's time is mostly the profiler's own, so all such layers are taken together.
 _SMALL_SHARE, _FEWEST_TICKS = 0.02, 20
 
@@ -46,7 +49,7 @@ class Timing(NamedTuple):
 
 
 def read_log(
-    path: Path, profile: Profile, expected_s: float, clock_hz: float, tick_hz: float | None
+    path: Path, profile: Profile, expected: Prediction, clock_hz: float, tick_hz: float | None
 ) -> tuple[list[Timing], float]:
     """The time of the model's layers, and the rate of the ticks, which is `tick_hz` if given."""
     events, by_tag = _events(path)
@@ -57,9 +60,11 @@ def read_log(
             f"{path} counts no time, or negative time. Build with a micro_time.cc whose "
             "GetCurrentTimeTicks reads a timer of your board."
         )
-    tick_hz = tick_hz or _tick_hz(events, total / expected_s, clock_hz, path)
+    tick_hz = tick_hz or _tick_hz(events, total / expected.estimates[LATENCY].value, clock_hz, path)
     least = max(_SMALL_SHARE * total, _FEWEST_TICKS)
     large = {steps: ticks for steps, ticks in groups.items() if ticks >= least}
+    if not by_tag:
+        _refuse_other_sizes(large, expected, path, profile)
     small = frozenset(step for steps in groups.keys() - large.keys() for step in steps)
     if (rest := total - sum(large.values())) >= least or not large:
         large[small] = rest
@@ -124,6 +129,24 @@ def _by_tag(events: Sequence[Event], profile: Profile, path: Path) -> dict[froze
     return {frozenset(own): first[tag] for tag, own in steps.items()}
 
 
+def _refuse_other_sizes(
+    ticks: dict[frozenset[int], float], expected: Prediction, path: Path, profile: Profile
+) -> None:
+    """The same design at another width has the same operators, but spreads its time otherwise."""
+    by_kernel: dict[str, dict[int, float]] = {}
+    for (step,), own in ticks.items():
+        if estimate := expected.estimates[LATENCY].by_step[step]:
+            by_kernel.setdefault(expected.kernel_paths[step], {})[step] = own / estimate
+    for ratios in by_kernel.values():
+        fast, slow = min(ratios, key=ratios.__getitem__), max(ratios, key=ratios.__getitem__)
+        if (uneven := ratios[slow] / ratios[fast]) > _MOST_UNEVEN:
+            cause = (
+                f"layers {fast} and {slow} run one kernel, yet against their estimates they differ "
+                f"{uneven:.1f}-fold. If it is the right file, give its whole latency in a table"
+            )
+            raise _another_model(path, profile, cause)
+
+
 def _tick_hz(events: Sequence[Event], expected_hz: float, clock_hz: float, path: Path) -> float:
     """`expected_hz` is the rate at which the log would agree with the estimate."""
     usual = (clock_hz, _TIMER_TICKS_HZ)
@@ -133,6 +156,12 @@ def _tick_hz(events: Sequence[Event], expected_hz: float, clock_hz: float, path:
         rates = [r for r in (*usual, 1e3) if low / _RATE_TOLERANCE <= r <= high * _RATE_TOLERANCE]
         if not rates and 1 / _RATE_TOLERANCE < high / low < _RATE_TOLERANCE:
             rates = [(low + high) / 2]
+            if low > _SLOWEST_CORE_HZ:
+                raise OpjouleError(
+                    f"{path} ticks at about {rates[0] / 1e6:.3g} MHz, and the board's clock is "
+                    f"{clock_hz / 1e6:g} MHz. Give yours with --clock-mhz, or --tick-hz if the "
+                    "ticks are a timer's."
+                )
     else:
         rates = [r for r in usual if _LIKELY_SCALES[0] < expected_hz / r < _LIKELY_SCALES[1]]
     if len(set(rates)) != 1:
@@ -147,6 +176,6 @@ def _tick_hz(events: Sequence[Event], expected_hz: float, clock_hz: float, path:
 
 def _another_model(path: Path, profile: Profile, cause: str) -> OpjouleError:
     return OpjouleError(
-        f"{path} is the log of another model than {printable(profile.path)}: {cause}. Give --log "
+        f"{path} is the log of another model than {printable(profile.path)}: {cause}. --log takes "
         "the file that ran, and the whole of its log."
     )
