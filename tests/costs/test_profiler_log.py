@@ -78,6 +78,13 @@ def test_one_slow_inference_among_several_does_not_count(tmp_path, times_s):
     assert opjoule.predict(DEPTHWISE, source=costs).latency_s == pytest.approx(true_s, rel=1e-3)
 
 
+def test_the_log_of_the_same_design_at_another_width_draws_a_warning(tmp_path, caplog):
+    fitted(tmp_path, text(true_times_s(STANDARD)), STANDARD)
+    assert not caplog.records
+    fitted(tmp_path, text(true_times_s(STANDARD)), SMALL)
+    assert "log of this very file" in caplog.text
+
+
 def test_ticks_of_an_unknown_length_need_their_rate(tmp_path, times_s):
     with pytest.raises(opjoule.OpjouleError, match="--tick-hz"):
         fitted(tmp_path, csv(times_s, 1000))
@@ -94,8 +101,12 @@ def test_ticks_of_an_unknown_length_need_their_rate(tmp_path, times_s):
         (lambda times: csv(times[:-2]), DEPTHWISE, "another model.*11 events, for 13 layers"),
         (lambda times: csv([*times, times[0]]), DEPTHWISE, "another model.*14 events"),
         (lambda times: text([(t, 20 * s) for t, s in times]), DEPTHWISE, "over 10 times"),
-        (lambda times: text(true_times_s(STANDARD)), SMALL, "another model.*run one kernel"),
-        (lambda times: text(times, 48e6), DEPTHWISE, "about 48 MHz.*--clock-mhz"),
+        (
+            lambda times: text([*times[:2], ("CONV_2D", 0.5), *times[3:]]),
+            DEPTHWISE,
+            "another model.*run one kernel",
+        ),
+        (lambda times: text(times, 48e6), DEPTHWISE, "about 48.*MHz.*--clock-mhz"),
         (lambda times: text(times, 0), DEPTHWISE, "counts no time"),
         (lambda times: ["hello"], DEPTHWISE, "holds no events"),
     ],

@@ -134,11 +134,14 @@ def _calibrated(
         results.append(whole := Result(model, LATENCY, sum(each.seconds for each in timings)))
         sample = Sample.of(whole)
         samples += [sample._replace(value=seconds, steps=steps) for steps, seconds in timings]
-        cautions.append(
+        estimate = expected.estimates[LATENCY]
+        said = (
             f"With a tick of {si_text(1 / rate_hz, 's')}, {path.name} gives "
-            f"{si_text(whole.value, 's')}, which is "
-            f"{whole.value / expected.estimates[LATENCY].value:.2f} times the earlier estimate."
+            f"{si_text(whole.value, 's')}, {whole.value / estimate.value:.2f} times the estimate."
         )
+        cautions.append(said)
+        if estimate.interval and not estimate.interval[0] <= whole.value <= estimate.interval[1]:
+            logger.warning("%s Check that it is the log of this very file, at this clock.", said)
     costs, board = start.kernel_costs.calibrated(samples, board, checked=not campaigns)
     board = replace(board, rescaled=True, cautions=(*board.cautions, *cautions))
     measured = measurements_of(results) + (measurements_in(campaigns) if campaigns else [])

@@ -82,9 +82,8 @@ def _as_text(result: "Predicted", verbose: bool) -> str:
     if result.basis == "measured":
         figure = "simulated" if result.simulated else "measured"
         if len(result.measured_outcomes) < len(known):
-            figure = (
-                f"{joined([OUTCOME_NAMES[each] for each in result.measured_outcomes])} {figure}"
-            )
+            read = joined([OUTCOME_NAMES[each] for each in result.measured_outcomes])
+            figure = f"{read} {figure}"
     labels = ["", "at least" if result.incomplete and result.cycles else figure, "90% interval"]
     columns = [labels, *([["cycles", f"{result.cycles:,.0f}", ""]] if result.cycles else [])]
     parts = {}
