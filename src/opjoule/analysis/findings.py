@@ -13,7 +13,7 @@ from opjoule.analysis.corpus import describe_corpus
 from opjoule.analysis.estimates import EstimateTables, find_estimates
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.questions import accuracy, precision, q2_platforms, q4_pairs
-from opjoule.analysis.strata import Stratum, fit_strata
+from opjoule.analysis.questions.strata import Stratum, fit_strata
 from opjoule.analysis.suspect_readings import check_readings
 from opjoule.common.units import OUTCOMES
 
@@ -65,7 +65,7 @@ class Findings:
         clear = [each for each in strata if not each.in_noise]
         clear_leads = [each for each in self.leading if not each.in_noise]
 
-        # The questions. Those that concern one stratum at a time are asked in strata.py.
+        # The questions. Those that concern one stratum at a time are asked by `fit_strata`.
         self.platforms = q2_platforms.compare_platforms(clear, confidence, featured)
         self.pairs = q4_pairs.pair_ratios(evidence, strata)
         self.near_pairs = [] if self.pairs else q4_pairs.near_pairs(clear_leads, evidence.settings)

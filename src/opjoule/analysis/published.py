@@ -12,9 +12,9 @@ import pandas as pd
 from opjoule.analysis.evidence import UNIT, Evidence
 from opjoule.analysis.findings import LATENCY, Findings, Misses, having, misses_of
 from opjoule.analysis.questions.q1_macs import Tracking, track
+from opjoule.analysis.questions.strata import Stratum, fit_strata
 from opjoule.analysis.scope import Scope
 from opjoule.analysis.statistics import median_error
-from opjoule.analysis.strata import Stratum, fit_strata
 from opjoule.published import tables
 from opjoule.published.credit import BOARD_NAMES, TINY_BOUNDARY, UNVERIFIED, WALL_BOUNDARY
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.published import Headline
-from opjoule.analysis.strata import Stratum
+from opjoule.analysis.questions.strata import Stratum
 from opjoule.common.text import printable
 from opjoule.report.opening import Opening, open_with
 from opjoule.report.rows import jsonable

@@ -25,7 +25,7 @@ from numpy.typing import ArrayLike
 
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import Findings
-from opjoule.analysis.strata import Stratum
+from opjoule.analysis.questions.strata import Stratum
 from opjoule.report.words import Located, capital, credit_of, outcome_name, quantity, setup_of, slug
 
 WIDTH_IN = 4.0

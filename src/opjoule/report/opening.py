@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from opjoule.analysis.findings import LATENCY, Findings, Misses, having
 from opjoule.analysis.published import Headline
 from opjoule.analysis.questions.q3_predictors import ADDITIVE, PER_OPERATOR, WITH_ACTIVATIONS
+from opjoule.analysis.questions.strata import Stratum
 from opjoule.analysis.settings import AnalysisSettings
-from opjoule.analysis.strata import Stratum
 from opjoule.analysis.suspect_readings import setup_name
 from opjoule.common.notices import Notice
 from opjoule.common.text import joined

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from opjoule.analysis.findings import Findings
-from opjoule.analysis.strata import Fits, Stratum
+from opjoule.analysis.questions.strata import Fits, Stratum
 from opjoule.report.words import Located, slug
 
 Row = Mapping[str, Any]

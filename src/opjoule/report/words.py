@@ -9,9 +9,9 @@ from typing import Protocol
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import LATENCY, Findings, Misses
 from opjoule.analysis.questions.q3_predictors import ADDITIVE, PER_OPERATOR, WITH_ACTIVATIONS
+from opjoule.analysis.questions.strata import Stratum
 from opjoule.analysis.settings import PAPERS_PAIRS
 from opjoule.analysis.statistics import Interval
-from opjoule.analysis.strata import Stratum
 from opjoule.analysis.suspect_readings import setup_name
 from opjoule.common.text import joined
 from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, si_prefix, si_text

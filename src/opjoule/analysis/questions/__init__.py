@@ -1,1 +1,1 @@
-"""One file for each question. findings.py asks them all, and report/sections words each."""
+"""One file for each question, and strata.py, which holds the data that they are asked of."""

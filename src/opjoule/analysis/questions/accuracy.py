@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from opjoule.analysis.strata import Stratum
+from opjoule.analysis.questions.strata import Stratum
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from opjoule.analysis.strata import Ratio, Stratum, log_ratios, mean_ratio
+from opjoule.analysis.questions.strata import Ratio, Stratum, log_ratios, mean_ratio
 
 BOPS_RATIO = (32 * 32) / (8 * 8)
 

@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.stats import kendalltau
 
 from opjoule.analysis.questions.q1_macs import Tracking, track
+from opjoule.analysis.questions.strata import Ratio, Stratum, log_ratios, mean_ratio
 from opjoule.analysis.scope import Scope
 from opjoule.analysis.statistics import side_of_zero, spearman
-from opjoule.analysis.strata import Ratio, Stratum, log_ratios, mean_ratio
 
 
 @dataclass(frozen=True)

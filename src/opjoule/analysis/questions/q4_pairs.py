@@ -14,9 +14,9 @@ import pandas as pd
 
 from opjoule.analysis.evidence import Evidence, PooledCampaign
 from opjoule.analysis.pairs import mac_difference
+from opjoule.analysis.questions.strata import Stratum
 from opjoule.analysis.settings import AnalysisSettings
 from opjoule.analysis.statistics import Interval, geometric_mean
-from opjoule.analysis.strata import Stratum
 from opjoule.records.freeze import Pair
 
 Standing = Literal["primary", "prespecified", "exploratory"]

@@ -5,7 +5,7 @@ import pandas as pd
 
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.questions.q3_predictors import PER_OPERATOR
-from opjoule.analysis.strata import Stratum
+from opjoule.analysis.questions.strata import Stratum
 from opjoule.report import draw
 from opjoule.report.draw import Canvas
 from opjoule.report.rows import where

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import Findings
-from opjoule.analysis.strata import Stratum
+from opjoule.analysis.questions.strata import Stratum
 from opjoule.report import draw, words
 from opjoule.report.draw import Canvas
 from opjoule.report.rows import fit_rows, frame, jsonable, stratum_metrics, where

@@ -7,7 +7,7 @@ import numpy as np
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import LATENCY, Findings
 from opjoule.analysis.questions.q2_platforms import PlatformContrast
-from opjoule.analysis.strata import Stratum
+from opjoule.analysis.questions.strata import Stratum
 from opjoule.analysis.suspect_readings import setup_name
 from opjoule.report import draw, words
 from opjoule.report.draw import Canvas

@@ -16,7 +16,7 @@ from opjoule.analysis.questions.q3_predictors import (
     WITH_ACTIVATIONS,
     HeldOut,
 )
-from opjoule.analysis.strata import Fits, Stratum
+from opjoule.analysis.questions.strata import Fits, Stratum
 from opjoule.report import draw, words
 from opjoule.report.draw import Canvas
 from opjoule.report.rows import Row, fit_rows, frame, jsonable, stratum_metrics, where

@@ -2,7 +2,7 @@
 
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import Findings
-from opjoule.analysis.strata import Stratum
+from opjoule.analysis.questions.strata import Stratum
 from opjoule.report.draw import Canvas
 from opjoule.report.rows import frame, jsonable, stratum_metrics, where
 from opjoule.report.section import Answer, Block, Section, Statistics, Table
