@@ -38,6 +38,7 @@ def read(tmp_path):
         ("MACs (×10⁶),Energy in millijoules", "2.74,3", {}, {}),
         ("macs,MACs (M),energy_mj", "2740000,2.7,3", {}, {}),
         ("macs,energy", "2.74M,3 mJ", {}, {}),
+        ("macs,units,energy,unit", "2740000,128,3,mJ", {}, {}),
         (
             "Ops (millions),E (mean)",
             "2.74,3",

@@ -37,7 +37,9 @@ def test_a_workbook_reads_as_its_csv_and_keeps_its_row_numbers(tmp_path):
     assert evidence.models[["model", "macs"]].to_numpy().tolist() == [["007", 3e6], ["a1", 1.5e6]]
     assert evidence.trials["energy_j"].tolist() == pytest.approx([1.234e-3, 2e-8])
     assert [each.what for each in evidence.left_out] == ["line 7 (b1)"]
-    assert accuracies(workbook(tmp_path, one=[["file", "top-1"], ["a.tflite", 0.875]])) == [0.875]
+    assert accuracies(workbook(tmp_path, one=[["file", "top-1 (%)"], ["a.tflite", 0.875]])) == [
+        0.875
+    ]
 
 
 def test_a_workbook_of_several_tables_or_a_damaged_one_stops(tmp_path):

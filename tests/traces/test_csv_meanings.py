@@ -93,6 +93,7 @@ def test_two_watts_that_need_a_word(run, header, row, options, warning):
             for heading in ["I (\ufffdA)", "Current (ÂµA)", "current_?A", "Strom (Î¼A)", "I (LSB)"]
         ),
         ("Time (ticks),p_w", "2", "--unit time="),
+        ("Sample rate: 10 Hz\nt_ms,p_w", "2", "--unit time=s"),
         ("t_s,Power (dBm)", "2", "--unit power="),
         ("Time,Power\ns,?W", "2", "--unit power="),
         ("t_s,Vsense (mV),I (A)", "10,0.4", "sense resistor"),

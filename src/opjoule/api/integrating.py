@@ -129,7 +129,7 @@ def _integrate(options: Options) -> Integration:
                 trace, rough_bursts(trace), sound, given_idles if options.auto else idles
             )
         )
-    figures = vars(summary) | {"warnings": warnings}
+    figures: dict[str, Any] = vars(summary) | {"warnings": warnings}
     return Integration(
         FORMAT_VERSION, export.format, export.columns, len(trace.time_s), trace.end_s, **figures
     )

@@ -155,7 +155,10 @@ class Columns:
         # A score is at most 100, so a mark before three digits is the decimal one.
         numbers = texts.map(lambda text: split_unit(text.replace("%", "").strip())[0])
         values = numbers.map(lambda n: min(readings(n).values(), default=math.nan)).astype(float)
-        marked = texts.str.contains("%") | bool(re.search("%|percent|pct", name))
+        # Under a heading with %, a spreadsheet still holds what it shows as 91% as 0.91.
+        marked = texts.str.contains("%") | bool(
+            re.search("%|percent|pct", name) and values.max() > 1
+        )
         plain = values[~marked]
         if (plain > 1).any() and plain.between(0, 1, "right").any():
             raise OpjouleError(
@@ -187,14 +190,17 @@ class Columns:
         unit = table.units[position] or self._unit_beside(position)
         if not table.header_line:
             cells = table.head[position]
-            return "time" if holds_times(cells) else f"({split_unit(cells.iloc[0])[1]})"
+            units = filter(None, (split_unit(cell)[1] for cell in cells[:3]))
+            return "time" if holds_times(cells) else f"({next(units, '')})"
         return f"{table.headings[position]} ({unit})" if unit else table.headings[position]
 
     def _unit_beside(self, position: int) -> str:
         """A multimeter logs 400,mA and then 0.41,A. The heading must say so, as A may be a name."""
-        if not any(re.search("unit|^$", name) for name in self.table.columns[position + 1 :][:1]):
+        heading, *beside = self.table.columns[position : position + 2]
+        if not (beside and re.search("unit|^$", beside[0])) or _states_unit(heading):
             return ""
-        return next(filter(str.strip, self.table.head[position + 1]), "")
+        unit = next(filter(None, self.table.head[position + 1]), "")
+        return unit if _states_unit(f"({unit})") else ""  # a layer's "units" are a count
 
     def _agree(self, first: Column, other: Column) -> bool:
         """Whether two columns of a results table give one quantity in two units."""
@@ -251,6 +257,10 @@ def open_columns(
         for name, values in (where or {}).items()
     }
     return replace(columns, table=replace(columns.table, where=rows)) if rows else columns
+
+
+def _states_unit(heading: str) -> bool:
+    return any(parse_heading(heading, quantity).scale for quantity in PHYSICAL)
 
 
 def _our_name(flag: str, key: str, offered: Collection[str]) -> str:

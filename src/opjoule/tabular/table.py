@@ -124,6 +124,11 @@ class UserTable:
             values[text] = options[text].get(mark, meant[0]) * size
         return texts.map(values).astype(float)
 
+    def preamble(self) -> str:
+        """The lines above the rows."""
+        with _open_text(self.path, self.sheet) as file:
+            return "".join(islice(file, self.lines_above))
+
     def count_lines(self) -> int:
         with _open_text(self.path, self.sheet) as file:
             return sum(1 for _ in file)

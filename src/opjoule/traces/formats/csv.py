@@ -33,10 +33,10 @@ from opjoule.traces.windows import marked_pulses
 
 MAX_BYTES = 4_000_000_000
 _READINGS = ("power", "current", "voltage")
-_FASTEST_HZ = {
-    ppk2.NAME: ppk2.FULL_RATE_HZ,
-    "Monsoon": 5e3,
-}  # any other may be as fast as a Joulescope
+_FASTEST_HZ = {ppk2.NAME: ppk2.FULL_RATE_HZ, "Monsoon": 5e3, "Joulescope": 2e6}
+_STATED_RATE = re.compile(
+    r"sampl\w*[ _]?(?:rate|freq\w*)[\s:=,;\"]*(\d+(?:\.\d+)?) ?([km]?)(?:hz|sps|sa?/s)"
+)
 # A Joulescope's headings state no unit. Those of a waveform end in a letter, as "JS220-0415.i".
 _JOULESCOPE_UNITS = {"time": "s", "current": "A", "voltage": "V", "power": "W", "energy": "J"}
 _JOULESCOPE_LETTERS = {"i": "A", "v": "V", "p": "W"}
@@ -103,7 +103,10 @@ def read(path: Path, options: Options) -> Export:
     counted, remarks = cross_checks.check_totals(path, headings, rows, tolerance, settled)
     warnings += remarks + timing.settle_times(time_s, power_w, options.max_gap, counted, wall_clock)
     rate_hz = 1 / timing.usual_step_s(time_s)
-    cross_checks.check_rate(path, rate_hz, options.rate, _FASTEST_HZ.get(meter, 2e6))
+    fastest_hz = _FASTEST_HZ.get(meter, math.inf)
+    if stated := _STATED_RATE.search(table.preamble().lower()):
+        fastest_hz = float(stated[1]) * {"": 1, "k": 1e3, "m": 1e6}[stated[2]] or math.inf
+    cross_checks.check_rate(path, rate_hz, options.rate, fastest_hz)
 
     trace, high = Trace(0.0, time_s[1:], power_w[1:]), np.frombuffer(reader.high, bool)[1:]
     return Export(
