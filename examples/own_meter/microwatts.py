@@ -34,4 +34,4 @@ class MicrowattsSensor:
 
     def samples(self, log: Log) -> Samples:
         (power_uw,) = log.columns(1)
-        return Samples(np.array(log.time_s), power_uw / 1e6, read_errors=log.read_errors)
+        return Samples(np.array(log.time_s), power_uw / 1e6)

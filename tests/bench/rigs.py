@@ -9,7 +9,7 @@ from pathlib import Path
 from opjoule.bench.rigs import METERS, resolve_rig
 from opjoule.bench.settings import Host
 from opjoule.bench.sim.simulation import VirtualClock
-from opjoule.bench.system import Linux
+from opjoule.bench.system import System
 from opjoule.bench.thresholds import Validity
 from opjoule.campaign.doctor import examine
 from opjoule.campaign.measure import Request, open_rig, run_campaign
@@ -73,7 +73,7 @@ def wait_until_started(process):
 
 
 def host_of(rig, system=None, clock=None):
-    return Host(rig, system or Linux(Path("/absent")), clock or VirtualClock(), METERS)
+    return Host(rig, system or System(Path("/absent")), clock or VirtualClock(), METERS)
 
 
 def findings_of(rig, seed=0):

@@ -14,7 +14,7 @@ from opjoule.bench.presets import PRESETS
 from opjoule.bench.rigs import resolve_rig
 from opjoule.bench.sim.pi import SimulatedPi
 from opjoule.bench.sim.simulation import Simulation
-from opjoule.bench.system import Linux, busy_cores, hardware, machine_id
+from opjoule.bench.system import System, busy_cores, hardware, machine_id
 from opjoule.bench.thresholds import Validity
 from opjoule.campaign import validity
 from opjoule.campaign.doctor import require_ready
@@ -44,7 +44,7 @@ def _no_vcgencmd(monkeypatch):
 
 def board(folder, name="host", files=None, **changes):
     rig = resolve_rig(name, {"inference_core": 0}, changes)
-    return rig.board.open(host_of(rig, Linux(write_files(folder, files or {}))))
+    return rig.board.open(host_of(rig, System(write_files(folder, files or {}))))
 
 
 def pi(folder, files):
@@ -143,7 +143,7 @@ def test_busy_cores_come_from_the_kernels_counters(tmp_path):
         ]
     )
 
-    class Proc(Linux):
+    class Proc(System):
         def read(self, name):
             return next(readings)
 
@@ -165,7 +165,7 @@ def test_doctor_says_that_the_machine_is_busy(command, monkeypatch):
 
 def test_a_computer_without_linuxs_files_or_calls(tmp_path, monkeypatch):
     """As macOS, and then as Windows."""
-    absent = Linux(tmp_path / "absent")
+    absent = System(tmp_path / "absent")
     monkeypatch.setattr(os, "getloadavg", lambda: (2.5, 0, 0))
     assert busy_cores(absent) == 2.5
     assert not hardware(absent, absent).keys() & {"radios", "usb", "board"}
@@ -181,7 +181,7 @@ def test_a_computer_without_linuxs_files_or_calls(tmp_path, monkeypatch):
 
 def test_a_mac_stays_one_machine_when_its_network_renames_it(tmp_path, monkeypatch):
     def mac(uuid):
-        class Mac(Linux):
+        class Mac(System):
             def run(self, *command):
                 return {"ioreg": f'  "IOPlatformUUID" = "{uuid}"', "sysctl": "Apple M2"}[command[0]]
 
@@ -230,7 +230,7 @@ def path_with_vcgencmd(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP])
 def test_the_clock_is_held_and_then_put_back(freeze, tmp_path, path_with_vcgencmd, ending):
-    system = Linux(pi_files(tmp_path / "sys"))
+    system = System(pi_files(tmp_path / "sys"))
     settings = [f"sysfs={system.root}", "meter=none", "inference_core=null"]
     with start_opjoule(
         *("measure", "--rig", "pi4", "--freeze", freeze.folder, "--out", tmp_path / "out"),
@@ -259,7 +259,7 @@ def test_the_limits_never_cross(start_khz):
 
 
 def test_a_setting_that_does_not_stick_is_refused_and_the_rest_undone(tmp_path):
-    class Capped(Linux):
+    class Capped(System):
         def write(self, name, text):
             super().write(name, "1500000" if text == "1800000" else text)
 
@@ -289,7 +289,7 @@ def test_a_second_signal_cannot_cut_the_restoring_short(monkeypatch):
 
 def test_cores_with_separate_clocks_need_the_inferences_pinned(tmp_path):
     policies = {f"devices/system/cpu/cpufreq/policy{core}/related_cpus": core for core in (0, 1)}
-    system = Linux(write_files(pi_files(tmp_path), policies))
+    system = System(write_files(pi_files(tmp_path), policies))
     with pytest.raises(OpjouleError, match="--set inference_core=N"):
         pi_board(system, inference_core=None).changes()
     assert "performance" in pi_board(system).changes().values()
@@ -297,14 +297,14 @@ def test_cores_with_separate_clocks_need_the_inferences_pinned(tmp_path):
 
 
 def test_a_slower_board_is_a_declared_departure(tmp_path):
-    system = Linux(pi_files(tmp_path, cpuinfo_max_freq=1500000))
+    system = System(pi_files(tmp_path, cpuinfo_max_freq=1500000))
     with pytest.raises(OpjouleError, match=r"arm_boost=1.*--set frequency_hz=1500000e3"):
         pi_board(system).changes()
     assert "1500000" in pi_board(system, frequency_hz="1500000e3").changes().values()
 
 
 def test_a_pi_gives_its_real_clock_and_not_the_requested(tmp_path, monkeypatch, path_with_vcgencmd):
-    system = Linux(pi_files(tmp_path / "sys", scaling_cur_freq=1500000))
+    system = System(pi_files(tmp_path / "sys", scaling_cur_freq=1500000))
     monkeypatch.setenv("PATH", "")
     with pytest.raises(OpjouleError, match="usermod -aG video"):
         pi_board(system).check_readable()
@@ -325,7 +325,7 @@ def test_boards_with_copies_of_one_card_are_different_machines(tmp_path):
             "class/rfkill/rfkill0/type": "wlan",
             "class/rfkill/rfkill0/state": 0,
         }
-        return Linux(write_files(tmp_path / serial, files))
+        return System(write_files(tmp_path / serial, files))
 
     assert machine_id(board("1000a")) == machine_id(board("1000a")) != machine_id(board("1000b"))
     facts = hardware(board("1000a"))
@@ -335,8 +335,8 @@ def test_boards_with_copies_of_one_card_are_different_machines(tmp_path):
 def test_a_virtual_machine_on_another_processor_is_another_machine(tmp_path):
     def proc(family):
         cpuinfo = f"cpu family\t: {family}\nmodel\t\t: 1\nmodel name\t: AMD EPYC\n"
-        return Linux(write_files(tmp_path / str(family), {"cpuinfo": cpuinfo}))
+        return System(write_files(tmp_path / str(family), {"cpuinfo": cpuinfo}))
 
-    system = Linux(tmp_path)
+    system = System(tmp_path)
     assert machine_id(system, proc(25)) != machine_id(system, proc(26))
     assert hardware(system, proc(25))["cpu"] == "AMD EPYC, family 25, model 1"

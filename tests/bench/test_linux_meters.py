@@ -14,7 +14,7 @@ from opjoule.bench.meters.linux import HwmonSensor, PowercapSensor
 from opjoule.bench.meters.logger import poll_until
 from opjoule.bench.rigs import resolve_rig
 from opjoule.bench.sim.simulation import VirtualClock
-from opjoule.bench.system import Linux
+from opjoule.bench.system import System
 from opjoule.bench.thresholds import Validity
 from opjoule.campaign.doctor import require_ready
 from opjoule.campaign.validity import sample_faults
@@ -65,7 +65,7 @@ def counting(path, counter_uj):
 
 
 def test_rapl_gives_the_right_power_across_wraps(sysfs):
-    sensor = sensor_of(resolve_rig("host-rapl"), Linux(sysfs))
+    sensor = sensor_of(resolve_rig("host-rapl"), System(sysfs))
     update = counting(sysfs / ZONE / "energy_uj", lambda s: str(round(12e6 * s) % RANGE_UJ))
     samples = polled(sensor, 1, update)
     assert (np.diff(samples.raw["energy_uj"]) < 0).sum() == 4
@@ -74,7 +74,7 @@ def test_rapl_gives_the_right_power_across_wraps(sysfs):
 
 
 def test_a_counter_that_restarts_or_cannot_be_read_is_no_reading(sysfs):
-    sensor = sensor_of(resolve_rig("host-rapl", {"sensor": "core"}), Linux(sysfs))
+    sensor = sensor_of(resolve_rig("host-rapl", {"sensor": "core"}), System(sysfs))
     path = sysfs / f"{ZONE}:0/energy_uj"
     samples = polled(sensor, 1, counting(path, lambda s: str(round(5e6 * (s % 0.5)))))
     assert [fault.reason for fault in samples.faults] == ["meter_reset"]
@@ -83,7 +83,7 @@ def test_a_counter_that_restarts_or_cannot_be_read_is_no_reading(sysfs):
 
 
 def test_rapl_says_how_to_get_the_rights(sysfs):
-    class Unprivileged(Linux):
+    class Unprivileged(System):
         def read(self, name):
             if name.endswith("/energy_uj"):
                 raise PermissionError
@@ -95,11 +95,11 @@ def test_rapl_says_how_to_get_the_rights(sysfs):
 
 def test_hwmon_uses_the_bus_voltage_and_reads_no_faster_than_it_updates(sysfs):
     rig = resolve_rig("host-hwmon", {"poll_s": 0.002})
-    samples = polled(sensor_of(rig, Linux(sysfs)), 1)
+    samples = polled(sensor_of(rig, System(sysfs)), 1)
     assert samples.power_w == pytest.approx(3.06)
     assert np.diff(samples.time_s) == pytest.approx(0.035)
     write_files(sysfs, {f"{HWMON}/power1_input": 3_050_000})
-    assert polled(sensor_of(rig, Linux(sysfs)), 1).power_w == pytest.approx(3.05)
+    assert polled(sensor_of(rig, System(sysfs)), 1).power_w == pytest.approx(3.05)
 
 
 @pytest.mark.parametrize(
@@ -111,13 +111,13 @@ def test_hwmon_uses_the_bus_voltage_and_reads_no_faster_than_it_updates(sysfs):
 )
 def test_hwmon_does_not_guess(sysfs, files, words):
     with pytest.raises(OpjouleError) as refusal:
-        sensor_of(resolve_rig("host-hwmon"), Linux(write_files(sysfs, files)))
+        sensor_of(resolve_rig("host-hwmon"), System(write_files(sysfs, files)))
     assert words in str(refusal.value)
 
 
 def test_a_machine_without_the_meter_is_told_so(tmp_path):
     with pytest.raises(OpjouleError, match="has no powercap zone"):
-        sensor_of(resolve_rig("host-rapl"), Linux(tmp_path))
+        sensor_of(resolve_rig("host-rapl"), System(tmp_path))
 
 
 @pytest.mark.slow
@@ -171,7 +171,7 @@ def jetson_rails():
 
 @pytest.mark.parametrize("sensor", [None, "ina3221", "VDD_CPU"])
 def test_several_rails_are_listed_and_none_is_guessed(tmp_path, sensor):
-    system = Linux(write_files(tmp_path, jetson_rails() | {f"{HWMON}/in3_enable": 0}))
+    system = System(write_files(tmp_path, jetson_rails() | {f"{HWMON}/in3_enable": 0}))
     with pytest.raises(OpjouleError) as refusal:
         sensor_of(resolve_rig("host-hwmon", {"sensor": sensor}), system)
     rails = "VDD_GPU_SOC (hwmon1:1, ina3221), VDD_CPU_CV (hwmon1:2, ina3221)."
@@ -180,7 +180,7 @@ def test_several_rails_are_listed_and_none_is_guessed(tmp_path, sensor):
 
 @pytest.mark.parametrize("name", ["VDD_CPU_CV", "vdd_cpu_cv", "hwmon1:2"])
 def test_a_rail_is_chosen_by_its_label_and_is_the_boundary(tmp_path, name):
-    system = Linux(write_files(tmp_path, jetson_rails()))
+    system = System(write_files(tmp_path, jetson_rails()))
     sensor = sensor_of(resolve_rig("host-hwmon", {"sensor": name}), system)
     assert polled(sensor, 1).power_w == pytest.approx(4.0) and "rail VDD_CPU_CV" in sensor.boundary
 
@@ -188,11 +188,11 @@ def test_a_rail_is_chosen_by_its_label_and_is_the_boundary(tmp_path, name):
 def test_acpis_power_meter_is_found_a_level_down(tmp_path):
     files = {"name": "power_meter", "power1_average": 142_000_000, "power1_average_interval": 2000}
     write_files(tmp_path / HWMON / "device", files)
-    sensor = sensor_of(resolve_rig("host-hwmon", {"sensor": "power_meter"}), Linux(tmp_path))
+    sensor = sensor_of(resolve_rig("host-hwmon", {"sensor": "power_meter"}), System(tmp_path))
     assert sensor.period_s == 2 and polled(sensor, 5).power_w == pytest.approx(142)
     write_files(tmp_path / HWMON / "device", {"power1_average_interval": 300_000})
     with pytest.raises(OpjouleError, match="one result in 300 s"):
-        sensor_of(resolve_rig("host-hwmon"), Linux(tmp_path))
+        sensor_of(resolve_rig("host-hwmon"), System(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["pi4", "host-hwmon"])
@@ -219,7 +219,7 @@ def test_hwmon_gets_the_checks_of_the_bus(sysfs, milliamps, millivolts, reason):
     readings = {"curr1_input": milliamps, "in1_input": millivolts}
     write_files(sysfs / HWMON, readings | {"power1_input": abs(milliamps) * millivolts})
     rig = resolve_rig("pi4", {"meter": "hwmon"})
-    samples = polled(sensor_of(rig, Linux(sysfs)), 1)
+    samples = polled(sensor_of(rig, System(sysfs)), 1)
     assert reason in [fault.reason for fault in sample_faults(samples, 0.035, rig, Validity())]
 
 
@@ -228,13 +228,13 @@ def test_acpis_meter_is_one_rail_and_may_repeat_its_whole_watts(tmp_path):
     for folder in (HWMON, f"{HWMON}/device"):
         write_files(tmp_path / folder, files)
     rig = resolve_rig("host-hwmon")
-    samples = polled(sensor_of(rig, Linux(tmp_path)), 5)
+    samples = polled(sensor_of(rig, System(tmp_path)), 5)
     assert not list(sample_faults(samples, 1, rig, Validity(stuck_s=20)))
 
 
 def test_an_ina3221_that_no_device_tree_describes_has_its_shunt_checked(tmp_path):
     files = {name: text for name, text in jetson_rails().items() if "label" not in name}
-    system = Linux(write_files(tmp_path, files | {f"{HWMON}/shunt2_resistor": 10000}))
+    system = System(write_files(tmp_path, files | {f"{HWMON}/shunt2_resistor": 10000}))
     with pytest.raises(OpjouleError, match=r"echo 100000 .*shunt2_resistor"):
         sensor_of(resolve_rig("host-hwmon", {"sensor": "hwmon1:2", "shunt_ohm": 0.1}), system)
 

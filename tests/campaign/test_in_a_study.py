@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 from ruamel.yaml import YAML
 
-from opjoule.bench.system import Linux, machine_id
+from opjoule.bench.system import System, machine_id
 from opjoule.records.campaign import find_campaigns, open_campaign
 from opjoule.records.freeze import open_freeze, seal_freeze
 from opjoule.study import measure as stage
@@ -58,7 +58,7 @@ def test_the_stage_measures_only_what_a_new_freeze_adds(tmp_path, monkeypatch):
 def test_the_stage_keeps_a_released_campaign_for_a_new_freeze_of_the_same_files(tmp_path):
     study, v1 = Study(tmp_path), ROOT / "tests/fixtures/v1"
     old = open_campaign(shutil.copytree(v1 / "campaigns/host", study.stage_campaigns / "host"))
-    here = {"machine": machine_id(Linux(Path("/sys")))}
+    here = {"machine": machine_id(System(Path("/sys")))}
     stored = json.loads((old.folder / "campaign.json").read_text())
     (old.folder / "campaign.json").write_text(json.dumps(stored | here))
     contents = open_freeze(v1 / "freeze").manifest.model_dump(exclude={"sha256"})

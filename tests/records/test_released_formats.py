@@ -11,7 +11,7 @@ import pytest
 import opjoule
 from opjoule.analysis.measured import measured_models
 from opjoule.bench.rigs import resolve_rig
-from opjoule.bench.system import Linux, machine_id
+from opjoule.bench.system import System, machine_id
 from opjoule.graph.file import ModelKey
 from opjoule.records.campaign import open_campaign, open_campaigns
 from opjoule.records.freeze import open_freeze
@@ -112,7 +112,7 @@ def test_a_stopped_campaign_of_either_release_resumes(version, tmp_path):
     request = {"per_op": True, "only": ["tiny_4"]} if version == "v2" else {}
     rig, freeze = resolve_rig("host", settings), open_freeze(fixtures / "freeze")
     stored = json.loads((old.folder / "campaign.json").read_text())
-    here = {"machine": machine_id(Linux(Path("/sys")))}
+    here = {"machine": machine_id(System(Path("/sys")))}
     versions = {name: metadata.version(name) for name in ("numpy", "ai-edge-litert")}
     stored |= here | {"finished_utc": None}
     stored["software"] |= versions | {"python": platform.python_version()}

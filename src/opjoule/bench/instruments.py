@@ -11,7 +11,7 @@ from opjoule.bench import system
 from opjoule.bench.interfaces import Clock, Meter, Samples, Target, hardware_of
 from opjoule.bench.rigs import METERS
 from opjoule.bench.settings import Host, RigSettings
-from opjoule.bench.system import Linux, System
+from opjoule.bench.system import System
 from opjoule.bench.targets.host import open_oracle
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_json
@@ -79,7 +79,7 @@ class Instruments(ExitStack):
         return facts | hardware_of(self.target) | hardware_of(self.meter) | notes
 
     def _computer(self) -> tuple[System, Clock]:
-        return Linux(Path(self.rig.sysfs)), time
+        return System(Path(self.rig.sysfs)), time
 
     def _open_target(self) -> Target:
         return self.rig.target.open(self.host)

@@ -12,9 +12,8 @@ from typing import Any
 from opjoule.bench.boards.linux import LinuxSettings
 from opjoule.bench.boards.pi import PiSettings
 from opjoule.bench.meters.ina219 import Ina219Settings
-from opjoule.bench.meters.ina226 import Ina226Settings
+from opjoule.bench.meters.ina226 import Ina226Settings, Ina260Settings
 from opjoule.bench.meters.ina228 import Ina228Settings
-from opjoule.bench.meters.ina260 import Ina260Settings
 from opjoule.bench.meters.linux import HwmonSettings, PowercapSettings
 from opjoule.bench.meters.nano import NanoSettings
 from opjoule.bench.presets import PRESETS

@@ -4,7 +4,7 @@ Users write them all as flat keys, which `rigs.py` sorts out. docs/rigs.md lists
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
@@ -51,11 +51,6 @@ class PartSettings(Settings):
 
     def check_fit(self, rig: "RigSettings") -> None:
         """Raise a ValueError if this part cannot serve in that rig."""
-
-    def require_choices(self, chip: str, **choices: Sequence[float]) -> None:
-        for key, allowed in choices.items():
-            if getattr(self, key) not in allowed:
-                raise ValueError(f"{key} must be one of the {chip}'s choices, {allowed}")
 
 
 class MeterSettings(PartSettings):

@@ -5,51 +5,30 @@
 
 import os
 import platform
-import posixpath
 import re
 import shutil
 import subprocess
 import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from posixpath import dirname
 
 from opjoule.common.files import sha256_json
 
 
-class System(Protocol):
+class System:
     """Names are relative to `root`, which is where sysfs is mounted."""
 
-    @property
-    def root(self) -> Path: ...
-
-    def read(self, name: str) -> str: ...
-
-    def write(self, name: str, text: str) -> None: ...
-
-    def may_write(self, name: str) -> bool: ...
-
-    def find(self, pattern: str) -> list[str]: ...
-
-    def run(self, *command: str) -> str | None:
-        """What the command prints, or None if it is absent or fails."""
-
-    def free_bytes(self, folder: Path) -> int: ...
-
-
-def read_if_present(system: System, name: str) -> str | None:
-    try:
-        return system.read(name)
-    except OSError:
-        return None
-
-
-@dataclass(frozen=True)
-class Linux:
-    root: Path
+    def __init__(self, root: Path) -> None:
+        self.root = root
 
     def read(self, name: str) -> str:
         return (self.root / name).read_text(errors="replace").strip("\0 \n")
+
+    def get(self, name: str) -> str | None:
+        try:
+            return self.read(name)
+        except OSError:
+            return None
 
     def write(self, name: str, text: str) -> None:
         (self.root / name).write_text(text)
@@ -61,6 +40,7 @@ class Linux:
         return sorted(path.relative_to(self.root).as_posix() for path in self.root.glob(pattern))
 
     def run(self, *command: str) -> str | None:
+        """What the command prints, or None if it is absent or fails."""
         try:
             done = subprocess.run(command, capture_output=True, text=True, timeout=5, check=True)
         except (OSError, subprocess.SubprocessError):
@@ -72,7 +52,7 @@ class Linux:
 
 
 _DEVICE_TREE = "firmware/devicetree/base"
-_PROC, _ETC = Linux(Path("/proc")), Linux(Path("/etc"))
+_PROC, _ETC = System(Path("/proc")), System(Path("/etc"))
 _WATCH_S = 0.25
 
 
@@ -82,8 +62,8 @@ def machine_id(system: System, proc: System = _PROC, etc: System = _ETC) -> str:
     A board's serial number comes first, as copies of one SD card share their machine-id.
     """
     identity = (
-        read_if_present(system, f"{_DEVICE_TREE}/serial-number")
-        or read_if_present(etc, "machine-id")
+        system.get(f"{_DEVICE_TREE}/serial-number")
+        or etc.get("machine-id")
         or _mac_uuid(system)
         or platform.node()
     )
@@ -91,14 +71,15 @@ def machine_id(system: System, proc: System = _PROC, etc: System = _ETC) -> str:
 
 
 def board_model(system: System) -> str | None:
-    return read_if_present(system, f"{_DEVICE_TREE}/model")
+    return system.get(f"{_DEVICE_TREE}/model")
 
 
 def hardware(system: System, proc: System = _PROC) -> dict[str, str]:
     radios = [
-        _radio(system, posixpath.dirname(name)) for name in system.find("class/rfkill/*/type")
+        f"{system.get(name)} {'on' if system.get(f'{dirname(name)}/state') == '1' else 'off'}"
+        for name in system.find("class/rfkill/*/type")
     ]
-    usb = [read_if_present(system, name) or "" for name in system.find("bus/usb/devices/*/product")]
+    usb = [system.get(name) or "" for name in system.find("bus/usb/devices/*/product")]
     none = "none found" if system.find("*") else None  # without Linux's files, it is unknown
     facts = {
         "board": board_model(system),
@@ -127,7 +108,7 @@ def busy_cores(proc: System = _PROC) -> float | None:
 
 def _core_ticks(proc: System) -> list[tuple[int, int]]:
     """Each core's idle ticks, waiting for a disk included, and all its ticks."""
-    lines = re.findall(r"^cpu\d+ (.+)$", read_if_present(proc, "stat") or "", re.MULTILINE)
+    lines = re.findall(r"^cpu\d+ (.+)$", proc.get("stat") or "", re.MULTILINE)
     cores = [[int(ticks) for ticks in line.split()[:8]] for line in lines]
     return [(sum(ticks[3:5]), sum(ticks)) for ticks in cores]
 
@@ -139,14 +120,9 @@ def _mac_uuid(system: System) -> str | None:
     return match[1] if match else None
 
 
-def _radio(system: System, folder: str) -> str:
-    kind, state = (read_if_present(system, f"{folder}/{name}") for name in ("type", "state"))
-    return f"{kind} {'on' if state == '1' else 'off'}"
-
-
 def _cpu(proc: System) -> str:
     """With its generation, as virtual machines give many processors one name."""
-    if not read_if_present(proc, "cpuinfo"):  # macOS has the command, and Windows has neither
+    if not proc.get("cpuinfo"):  # macOS has the command, and Windows has neither
         return proc.run("sysctl", "-n", "machdep.cpu.brand_string") or platform.processor()
     parts = [_cpuinfo(proc, "model name") or platform.processor()]
     for key in ("cpu family", "model", "CPU part"):
@@ -156,6 +132,6 @@ def _cpu(proc: System) -> str:
 
 
 def _cpuinfo(proc: System, key: str) -> str | None:
-    text = read_if_present(proc, "cpuinfo") or ""
+    text = proc.get("cpuinfo") or ""
     match = re.search(rf"^{key}\s*: (.+)$", text, re.MULTILINE)
     return match[1] if match else None

@@ -16,7 +16,7 @@ from tenacity import Retrying, retry_if_result, stop_after_attempt, wait_fixed
 from opjoule.bench.faults import Fault, Finding
 from opjoule.bench.interfaces import Board, BoardState
 from opjoule.bench.settings import BoardSettings, Host
-from opjoule.bench.system import busy_cores, read_if_present
+from opjoule.bench.system import busy_cores
 from opjoule.bench.thresholds import Validity
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Physical, Protocol
@@ -53,7 +53,7 @@ class LinuxBoard(Board):
         return BoardState(
             temperature_c=None if millidegrees is None else millidegrees / 1000,
             frequency_hz=self._frequency_hz(),
-            governor=read_if_present(self._system, f"{self._cpufreq}/scaling_governor"),
+            governor=self._system.get(f"{self._cpufreq}/scaling_governor"),
         )
 
     def faults(self, states: Sequence[BoardState]) -> Iterator[Fault]:
@@ -140,7 +140,7 @@ class LinuxBoard(Board):
             ("class/hwmon/hwmon*/temp1_input", "name"),
         ]:
             labels = {
-                name: read_if_present(system, f"{posixpath.dirname(name)}/{label}") or ""
+                name: system.get(f"{posixpath.dirname(name)}/{label}") or ""
                 for name in system.find(pattern)
             }
             if found := [name for name in labels if _PROCESSOR.fullmatch(labels[name])]:
@@ -223,7 +223,7 @@ class LinuxBoard(Board):
         return f"echo {shlex.quote(value)} | sudo tee {shlex.quote(str(self._system.root / name))}"
 
     def _cpufreq_text(self, name: str) -> str:
-        if text := read_if_present(self._system, f"{self._cpufreq}/{name}"):
+        if text := self._system.get(f"{self._cpufreq}/{name}"):
             return text
         raise OpjouleError(
             f"{self._system.root / self._cpufreq / name} cannot be read, so this machine's clock "
@@ -232,5 +232,5 @@ class LinuxBoard(Board):
         )
 
     def _number(self, name: str) -> int | None:
-        text = read_if_present(self._system, name) or ""
+        text = self._system.get(name) or ""
         return int(text) if text.removeprefix("-").isdecimal() else None

@@ -11,7 +11,7 @@ from opjoule.bench.faults import Fault, Finding
 from opjoule.bench.interfaces import Board, BoardState
 from opjoule.bench.presets import is_model, preset_for
 from opjoule.bench.settings import Host
-from opjoule.bench.system import board_model, read_if_present
+from opjoule.bench.system import board_model
 from opjoule.bench.thresholds import Validity
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Note
@@ -120,7 +120,7 @@ class RaspberryPi(LinuxBoard):
     def _alarm(self) -> str | None:
         """The kernel asks the firmware every 2 s whether the voltage has dipped meanwhile."""
         for name in self._system.find("class/hwmon/hwmon*/in0_lcrit_alarm"):
-            if read_if_present(self._system, f"{posixpath.dirname(name)}/name") == "rpi_volt":
+            if self._system.get(f"{posixpath.dirname(name)}/name") == "rpi_volt":
                 return name
         return None
 
@@ -135,7 +135,7 @@ class RaspberryPi(LinuxBoard):
         return self._cpufreq_hz("cpuinfo_cur_freq")
 
     def _throttle_word(self) -> int | None:
-        text = self._vcgencmd("get_throttled") or read_if_present(self._system, _THROTTLE_WORD)
+        text = self._vcgencmd("get_throttled") or self._system.get(_THROTTLE_WORD)
         match = re.fullmatch(r"(?:throttled=0x)?([0-9a-fA-F]+)", text or "")
         return int(match[1], 16) if match else None
 

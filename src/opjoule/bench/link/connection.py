@@ -31,6 +31,10 @@ class Rebooted(Fault):
         self.cause = cause
 
 
+class _Silence(Exception):
+    pass
+
+
 class Connection:
     """Opens its port when needed, and closes it on any `Fault`, so the next use starts clean."""
 
@@ -65,36 +69,36 @@ class Connection:
         if self._port is None:
             self.greet()
 
-    def request(self, kind: Kind, payload: bytes = b"", takes_s: float = 0.0) -> bytes:
-        """For requests that can safely be repeated, which they are until the time-out."""
-        with self._in_use() as port:
-            stray_bytes = self._reader.stray_bytes
-            deadline_s = self._clock.monotonic() + takes_s + self._timeout_s
-            wait_s = takes_s + _FIRST_WAIT_S
-            while (left_s := deadline_s - self._clock.monotonic()) > 0:
-                reply = self._exchange(port, kind, payload, min(wait_s, left_s))
-                if reply is not None:
-                    return reply
-                wait_s *= 2
-            raise self._silence(kind, stray_bytes)
+    def request(
+        self, kind: Kind, payload: bytes = b"", takes_s: float = 0.0, *, once: bool = False
+    ) -> bytes:
+        """It is repeated until the time-out, but sent only `once` where the link must be silent.
 
-    def request_once(self, kind: Kind, payload: bytes, takes_s: float) -> bytes:
-        """For a measured window, during which a repeat would break the link's silence."""
-        with self._in_use() as port:
-            stray_bytes = self._reader.stray_bytes
-            reply = self._exchange(port, kind, payload, takes_s + self._timeout_s)
-            if reply is None:
-                raise self._silence(kind, stray_bytes)
-            return reply
+        Only the newest tag counts, so that no earlier copy is still at work afterwards.
+        """
+        with self._in_use(kind) as port:
+            deadline_s = self._clock.monotonic() + takes_s + self._timeout_s
+            wait_s = takes_s + (self._timeout_s if once else _FIRST_WAIT_S)
+            while (left_s := deadline_s - self._clock.monotonic()) > 0:
+                tag = self._send(port, kind, payload)
+                for frame in self._receive(port, min(wait_s, left_s)):
+                    _refuse_boot(port, frame)
+                    if frame.tag == tag and frame.kind == Kind.REFUSED:
+                        raise Refusal(frame.payload)
+                    if frame.tag == tag and frame.kind == kind | REPLY:
+                        return frame.payload
+                if once:
+                    break
+                wait_s *= 2
+            raise _Silence
 
     def await_sample(self) -> None:
-        with self._in_use() as port:
-            stray_bytes = self._reader.stray_bytes
+        with self._in_use(Kind.STREAM) as port:
             for frame in self._receive(port, self._timeout_s):
                 _refuse_boot(port, frame)
                 if frame.kind == Kind.SAMPLE:
                     return
-            raise self._silence(Kind.STREAM, stray_bytes)
+            raise _Silence
 
     def close(self) -> None:
         if port := self._port:
@@ -160,28 +164,21 @@ class Connection:
         return facts
 
     @contextmanager
-    def _in_use(self) -> Iterator[Port]:
+    def _in_use(self, kind: Kind) -> Iterator[Port]:
         self.ensure_open()
         assert self._port
+        stray_bytes = self._reader.stray_bytes
         try:
             yield self._port
+        except _Silence:
+            self.close()
+            raise self._silence(kind, stray_bytes) from None
         except OSError:
             self.close()
             raise Fault("unplugged", f"{self.port_name} went away. Check its cable.") from None
         except Fault:
             self.close()
             raise
-
-    def _exchange(self, port: Port, kind: Kind, payload: bytes, wait_s: float) -> bytes | None:
-        """Only the newest tag counts, so that no earlier copy is still at work afterwards."""
-        tag = self._send(port, kind, payload)
-        for frame in self._receive(port, wait_s):
-            _refuse_boot(port, frame)
-            if frame.tag == tag and frame.kind == Kind.REFUSED:
-                raise Refusal(frame.payload)
-            if frame.tag == tag and frame.kind == kind | REPLY:
-                return frame.payload
-        return None
 
     def _send(self, port: Port, kind: Kind, payload: bytes) -> int:
         self._tag = (self._tag + 1) % 256

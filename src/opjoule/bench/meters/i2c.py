@@ -7,17 +7,15 @@ coarser and has no sign, so it could show neither an offset nor swapped leads.
 import errno
 import typing
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, model_validator
 
 from opjoule.bench.faults import Fault, Finding
-from opjoule.bench.inputs import Array
 from opjoule.bench.interfaces import Limits, Meter, Samples
 from opjoule.bench.meters.logger import Log, LoggedMeter, PolledSettings
 from opjoule.bench.settings import Host, MeterSettings, RigSettings
@@ -26,6 +24,7 @@ from opjoule.common.settings import Protocol
 ADDRESSES = range(0x40, 0x50)
 TEXAS_INSTRUMENTS = 0x5449
 CONFIGURATION, RESET = 0, 1 << 15
+CONVERSION_KEYS = ("shunt_conversion_us", "bus_conversion_us")
 _COARSE_STEPS = 200  # in the idle current
 BOUNDARY = (
     "board input: all that passes the shunt, which is the processor, memory, regulators and "
@@ -92,8 +91,16 @@ class ChipSettings(MeterSettings):
     linux_driver: ClassVar[str] = "ina2xx"
     bus_step_v: ClassVar[float]
     raw_types: ClassVar[tuple[type, type]] = (np.int16, np.uint16)  # of shunt and bus readings
+    choices: ClassVar[Mapping[str, Sequence[float]]] = {}  # by setting, the values that it offers
 
     i2c_address: Protocol[Annotated[int, Field(ge=ADDRESSES[0], le=ADDRESSES[-1])]] = 0x40
+
+    @model_validator(mode="after")
+    def _offered(self) -> Self:
+        for key, allowed in self.choices.items():
+            if getattr(self, key) not in allowed:
+                raise ValueError(f"{key} must be one of the {self.chip}'s choices, {allowed}")
+        return self
 
     @property
     @abstractmethod
@@ -119,19 +126,6 @@ class ChipSettings(MeterSettings):
     @abstractmethod
     def take_result(self, chip: Registers) -> tuple[int, int, int] | None:
         """Shunt steps, bus steps and the overflow flag, once for each new result."""
-
-    def samples(self, time_s: Array, shunt: Array, bus: Array) -> Samples:
-        limits, (shunt_type, bus_type) = self.limits, self.raw_types
-        current_a, voltage_v = shunt * limits.step_a, bus * self.bus_step_v
-        return Samples(
-            time_s=time_s,
-            power_w=current_a * voltage_v,
-            voltage_v=voltage_v,
-            current_a=current_a,
-            full_scale_a=limits.full_scale_a,
-            offset_a=limits.offset_a,
-            raw={"shunt_register": shunt.astype(shunt_type), "bus_register": bus.astype(bus_type)},
-        )
 
 
 class I2cSettings(ChipSettings, PolledSettings):
@@ -206,10 +200,16 @@ class ChipSensor:
             faults.append(Fault("read_errors", f"The {name} stopped answering. Check its wires."))
         if overflow.any():
             faults.append(Fault("saturation", f"The {name} flagged an arithmetic overflow."))
-        return replace(
-            self._settings.samples(np.array(log.time_s), shunt, bus),
-            poll_time_s=np.array(log.poll_time_s),
-            read_errors=log.read_errors,
+        limits, (shunt_type, bus_type) = self._settings.limits, self._settings.raw_types
+        current_a, voltage_v = shunt * limits.step_a, bus * self._settings.bus_step_v
+        return Samples(
+            time_s=np.array(log.time_s),
+            power_w=current_a * voltage_v,
+            voltage_v=voltage_v,
+            current_a=current_a,
+            full_scale_a=limits.full_scale_a,
+            offset_a=limits.offset_a,
+            raw={"shunt_register": shunt.astype(shunt_type), "bus_register": bus.astype(bus_type)},
             faults=faults,
         )
 

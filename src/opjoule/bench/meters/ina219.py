@@ -1,9 +1,9 @@
 """The TI INA219 current and voltage monitor. From datasheet SBOS448 and Linux's ina2xx driver."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import ClassVar
 
-from pydantic import PositiveFloat, model_validator
+from pydantic import PositiveFloat
 
 from opjoule.bench.interfaces import Limits
 from opjoule.bench.meters.i2c import I2cSettings, Registers
@@ -23,15 +23,11 @@ class Ina219Settings(I2cSettings):
     chip = "INA219"
     has_id = False
     bus_step_v = _BUS_STEP_V
+    choices: ClassVar = {"averages": _AVERAGES, "shunt_range_mv": tuple(_WORST_OFFSET_V)}
 
     shunt_ohm: Physical[PositiveFloat] = 0.1
     shunt_range_mv: Protocol[float] = 320
     averages: Protocol[int] = 16  # of the shunt; the bus is converted once
-
-    @model_validator(mode="after")
-    def _offered(self) -> Self:
-        self.require_choices(self.chip, averages=_AVERAGES, shunt_range_mv=tuple(_WORST_OFFSET_V))
-        return self
 
     @property
     def limits(self) -> Limits:

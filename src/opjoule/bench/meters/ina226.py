@@ -1,46 +1,35 @@
-"""The TI INA226 current and voltage monitor. Figures are from datasheet SBOS547."""
+"""The TI INA226 and INA260 current and voltage monitors. From datasheets SBOS547 and SBOS656."""
 
 from collections.abc import Mapping
-from typing import Self
+from typing import ClassVar
 
-from pydantic import PositiveFloat, model_validator
+from pydantic import PositiveFloat
 
 from opjoule.bench.interfaces import Limits
-from opjoule.bench.meters.i2c import ChipSettings, I2cSettings, Registers
+from opjoule.bench.meters.i2c import CONVERSION_KEYS, ChipSettings, I2cSettings, Registers
 from opjoule.common.settings import Physical, Protocol
 
-CONFIGURATION, SHUNT, BUS, POWER, CURRENT, CALIBRATION, MASK_ENABLE = range(7)
-MANUFACTURER, DIE = 0xFE, 0xFF
+CONFIGURATION, SHUNT, BUS, POWER, CURRENT, CALIBRATION, MASK_ENABLE, ALERT_LIMIT = range(8)
+MANUFACTURER = 0xFE
 INA226_DEVICE, INA260_DEVICE = 0x226, 0x227
 READY, OVERFLOW = 1 << 3, 1 << 2
 # The choices, in the order of their register values.
 AVERAGES = (1, 4, 16, 64, 128, 256, 512, 1024)
 CONVERSION_US = (140, 204, 332, 588, 1100, 2116, 4156, 8244)
 
-SHUNT_STEP_V = 2.5e-6
-BUS_STEP_V = 1.25e-3
-SHUNT_STEPS = 32767
-FULL_SCALE_V = SHUNT_STEPS * SHUNT_STEP_V
-WORST_OFFSET_V = 10e-6
-WORST_GAIN_ERROR = 0.001
-
+_SHUNT_STEP_V, _WORST_OFFSET_V = 2.5e-6, 10e-6
 _CALIBRATION_VALUE = 2048  # one step of current for a step of the shunt, whatever its resistance
 
 
 class Ina226Converter(ChipSettings):
     """The converter, its timing and its flags, which the INA260 has too."""
 
-    bus_step_v = BUS_STEP_V
+    bus_step_v = 1.25e-3
+    choices: ClassVar = {"averages": AVERAGES} | dict.fromkeys(CONVERSION_KEYS, CONVERSION_US)
 
     averages: Protocol[int] = 4
     shunt_conversion_us: Protocol[int] = 2116
     bus_conversion_us: Protocol[int] = 140
-
-    @model_validator(mode="after")
-    def _offered(self) -> Self:
-        times = dict.fromkeys(["shunt_conversion_us", "bus_conversion_us"], CONVERSION_US)
-        self.require_choices(self.chip, averages=AVERAGES, **times)
-        return self
 
     @property
     def period_s(self) -> float:
@@ -71,10 +60,8 @@ class Ina226Chip(Ina226Converter):
 
     @property
     def limits(self) -> Limits:
-        ohm = self.shunt_ohm
-        return Limits(
-            ohm, SHUNT_STEP_V / ohm, FULL_SCALE_V / ohm, WORST_OFFSET_V / ohm, WORST_GAIN_ERROR
-        )
+        ohm, range_v = self.shunt_ohm, 32767 * _SHUNT_STEP_V
+        return Limits(ohm, _SHUNT_STEP_V / ohm, range_v / ohm, _WORST_OFFSET_V / ohm, 0.001)
 
     @staticmethod
     def recognises(chip: Registers) -> bool:
@@ -91,3 +78,22 @@ class Ina226Chip(Ina226Converter):
 
 class Ina226Settings(Ina226Chip, I2cSettings):
     """An INA226 on one of this computer's buses."""
+
+
+class Ina260Settings(Ina226Converter, I2cSettings):
+    """The INA226's converter with a 2 mΩ shunt built in."""
+
+    chip = "INA260"
+
+    @property
+    def limits(self) -> Limits:
+        """Its register counts to 41 A, but its shunt bears only 15."""
+        return Limits(0.002, step_a=1.25e-3, full_scale_a=15.0, offset_a=5e-3, gain_error=0.0015)
+
+    @staticmethod
+    def recognises(chip: Registers) -> bool:
+        return chip.device_id(MANUFACTURER) == INA260_DEVICE
+
+    def setup(self) -> Mapping[int, int]:
+        # It has no calibration to lose, so the limit of an unused alert gives a reset away.
+        return {ALERT_LIMIT: 0x7FFF, CONFIGURATION: 0x6000 | self.conversion_bits()}

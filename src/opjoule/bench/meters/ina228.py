@@ -4,13 +4,13 @@ Its energy counter is not used, since a trial's validity is judged from the samp
 """
 
 from collections.abc import Mapping
-from typing import Self
+from typing import ClassVar
 
 import numpy as np
-from pydantic import PositiveFloat, model_validator
+from pydantic import PositiveFloat
 
 from opjoule.bench.interfaces import Limits
-from opjoule.bench.meters.i2c import I2cSettings, Registers
+from opjoule.bench.meters.i2c import CONVERSION_KEYS, I2cSettings, Registers
 from opjoule.common.settings import Physical, Protocol
 
 _CONFIGURATION, _CONVERTER, _SHUNT, _BUS, _FLAGS, _MANUFACTURER = 0x0, 0x1, 0x4, 0x5, 0xB, 0x3E
@@ -29,18 +29,14 @@ class Ina228Settings(I2cSettings):
     linux_driver = "ina238"
     bus_step_v = 195.3125e-6
     raw_types = (np.int32, np.int32)
+    choices: ClassVar = {"averages": _AVERAGES, "shunt_range_mv": _RANGES_MV}
+    choices |= dict.fromkeys(CONVERSION_KEYS, _CONVERSION_US)
 
     shunt_ohm: Physical[PositiveFloat] = 0.015
     shunt_range_mv: Protocol[float] = 163.84
     averages: Protocol[int] = 4
     shunt_conversion_us: Protocol[int] = 2074
     bus_conversion_us: Protocol[int] = 150
-
-    @model_validator(mode="after")
-    def _offered(self) -> Self:
-        times = dict.fromkeys(["shunt_conversion_us", "bus_conversion_us"], _CONVERSION_US)
-        self.require_choices(self.chip, averages=_AVERAGES, shunt_range_mv=_RANGES_MV, **times)
-        return self
 
     @property
     def limits(self) -> Limits:

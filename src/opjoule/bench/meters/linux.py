@@ -4,7 +4,8 @@ import errno
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -14,7 +15,7 @@ from opjoule.bench.interfaces import Limits, Meter, Samples
 from opjoule.bench.meters.i2c import known_chips, shunt_findings
 from opjoule.bench.meters.logger import Log, LoggedMeter, PolledSettings
 from opjoule.bench.settings import Host
-from opjoule.bench.system import System, read_if_present
+from opjoule.bench.system import System
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Physical
 
@@ -22,6 +23,7 @@ _IMPOSSIBLE_W = 5000.0
 _UNKNOWN_MS = 2**32 - 1  # as ACPI gives an interval that it does not know
 _SLOWEST_S = 10.0
 _COUNTERS = "class/powercap/intel-rapl:*/energy_uj"  # AMD's are named so too
+_RAIL_FILES = ("power*_input", "power*_average", "curr*_input")
 _ZONES = {
     "package": "one CPU package with all its cores, but not memory, storage or the screen",
     "core": "the cores of one CPU package",
@@ -31,16 +33,15 @@ _ZONES = {
 }
 
 
-class _KernelSettings(PolledSettings):
-    sensor: Physical[str | None] = None  # a zone, device or rail
+class PowercapSettings(PolledSettings):
+    sensor: Physical[str | None] = None  # a zone
 
-
-class PowercapSettings(_KernelSettings):
     def open(self, host: Host) -> Meter:
         return LoggedMeter(PowercapSensor(self, host), host.logger_core())
 
 
-class HwmonSettings(_KernelSettings):
+class HwmonSettings(PolledSettings):
+    sensor: Physical[str | None] = None  # a device or a rail
     shunt_ohm: Physical[PositiveFloat] = 0.002
 
     def open(self, host: Host) -> Meter:
@@ -79,8 +80,6 @@ class PowercapSensor:
             time_s=time_s[1:],
             power_w=power_w,
             raw={"energy_uj": counter_uj[1:]},
-            poll_time_s=np.array(log.poll_time_s),
-            read_errors=log.read_errors,
             faults=[Fault("meter_reset", "The energy counter jumped.")] if jumped else [],
         )
 
@@ -129,23 +128,20 @@ class HwmonSensor:
         power_uw = read["power"] if "power" in read else read["current"] * read["voltage"]
         if "current" in read and self._rail.name.startswith("ina"):
             power_uw = np.copysign(power_uw, read["current"])  # its power has no sign
-        samples = Samples(
+        return Samples(
             time_s=np.array(log.time_s),
             power_w=power_uw / 1e6,
             voltage_v=read["voltage"] / 1e3 if "voltage" in read else None,
             current_a=read["current"] / 1e3 if "current" in read else None,
             raw=dict(zip(map(posixpath.basename, self._files.values()), columns, strict=True)),
-            poll_time_s=np.array(log.poll_time_s),
-            read_errors=log.read_errors,
+            full_scale_a=self._limits.full_scale_a if self._limits else None,
+            offset_a=self._limits.offset_a if self._limits else 0.0,
         )
-        if limits := self._limits:
-            return replace(samples, full_scale_a=limits.full_scale_a, offset_a=limits.offset_a)
-        return samples
 
     def _update_s(self) -> float:
         for interval in ("update_interval", f"power{self._rail.channel}_average_interval"):
             name = f"{self._rail.folder}/{interval}"
-            if 0 < (update_ms := int(read_if_present(self._system, name) or 0)) < _UNKNOWN_MS:
+            if 0 < (update_ms := int(self._system.get(name) or 0)) < _UNKNOWN_MS:
                 if update_ms / 1000 > max(self._rig.window_s, _SLOWEST_S):
                     raise OpjouleError(
                         f"This sensor gives one result in {update_ms / 1000:g} s, which is longer "
@@ -155,7 +151,7 @@ class HwmonSensor:
         return 0.0
 
     def _check_shunt(self, name: str, shunt_ohm: float) -> None:
-        assumed, fitted = read_if_present(self._system, name), round(shunt_ohm * 1e6)
+        assumed, fitted = self._system.get(name), round(shunt_ohm * 1e6)
         if assumed and int(assumed) != fitted:
             raise OpjouleError(
                 f"The driver assumes a shunt of {assumed} µΩ, and the rig has {fitted} µΩ. Read "
@@ -201,10 +197,8 @@ def _chip_limits(host: Host, device: str, shunt_ohm: float) -> Limits | None:
 def _rails(system: System) -> list[_Channel]:
     """Older drivers, as that of ACPI's power meter, keep their files a level down, in `device`."""
     channels: dict[str, set[int]] = {}
-    for pattern in ("power*_input", "power*_average", "curr*_input"):
-        for name in system.find(f"class/hwmon/*/{pattern}") + system.find(
-            f"class/hwmon/*/device/{pattern}"
-        ):
+    for level, pattern in product(("*", "*/device"), _RAIL_FILES):
+        for name in system.find(f"class/hwmon/{level}/{pattern}"):
             folder, file = posixpath.split(name)
             if match := re.fullmatch(r"[a-z]+(\d+)_[a-z]+", file):
                 channels.setdefault(folder, set()).add(int(match[1]))
@@ -220,7 +214,7 @@ def _rails(system: System) -> list[_Channel]:
 
 def _is_rail(system: System, folder: str, device: str, channel: int) -> bool:
     summed = device == "ina3221" and channel > 3  # its fourth current is the sum of the three
-    return not summed and read_if_present(system, f"{folder}/in{channel}_enable") != "0"
+    return not summed and system.get(f"{folder}/in{channel}_enable") != "0"
 
 
 def _rail_files(system: System, folder: str, channel: int) -> dict[str, str]:
@@ -240,16 +234,12 @@ def _rail_files(system: System, folder: str, channel: int) -> dict[str, str]:
 def _label(system: System, folder: str, channel: int) -> str:
     names = _rail_files(system, folder, channel).values()
     labels = [f"{name.rpartition('_')[0]}_label" for name in names]
-    return _first_text(system, *labels, f"{folder}/label") or ""
+    return next(filter(None, map(system.get, [*labels, f"{folder}/label"])), "")
 
 
 def _name(system: System, folder: str) -> str:
     outer = folder.removesuffix("/device")
-    return _first_text(system, f"{folder}/name", f"{outer}/name") or "unnamed"
-
-
-def _first_text(system: System, *names: str) -> str | None:
-    return next(filter(None, (read_if_present(system, name) for name in names)), None)
+    return system.get(f"{folder}/name") or system.get(f"{outer}/name") or "unnamed"
 
 
 def _choose(kind: str, channels: list[_Channel], wanted: str | None) -> _Channel:
@@ -281,5 +271,3 @@ def _check_readable(system: System, name: str) -> None:
             f"Only root may read {path}. Until the next boot, `sudo chmod o+r {path}` lets you."
         )
         raise Fault("no_rights", detail) from None
-    except OSError as error:
-        raise Fault("read_errors", f"{path} cannot be read: {error.strerror}.") from None

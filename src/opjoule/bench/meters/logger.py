@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from threading import Event
 from typing import Annotated, Any, Protocol
@@ -41,12 +41,10 @@ class PolledSettings(MeterSettings):
 
 @dataclass
 class Log:
-    """What the logger gathered in one recording: a time for each reading, and for each poll."""
+    """What the logger gathered in one recording: each reading, and its time."""
 
     time_s: list[float] = field(default_factory=list)
     readings: list[tuple[int, ...]] = field(default_factory=list)
-    poll_time_s: list[float] = field(default_factory=list)
-    read_errors: int = 0
 
     def columns(self, count: int) -> Array:
         return np.array(self.readings, np.int64).reshape(-1, count).T
@@ -69,23 +67,23 @@ class Sensor(Protocol):
 
 def poll_until(done: Callable[[], bool], sensor: Sensor, clock: Clock) -> Samples:
     """The logger's loop. It sleeps to a fixed beat, so that slow reads do not lower its rate."""
-    log = Log()
+    log, poll_time_s, read_errors = Log(), [], 0
     due_s = clock.monotonic()
     while not done():
         now_s = clock.monotonic()
-        log.poll_time_s.append(now_s)
+        poll_time_s.append(now_s)
         try:
             if (reading := sensor.poll()) is not None:
                 log.time_s.append(now_s)
                 log.readings.append(reading)
         except OSError:
-            log.read_errors += 1
+            read_errors += 1
         due_s += sensor.poll_s
         if (wait_s := due_s - clock.monotonic()) > 0:
             clock.sleep(wait_s)
         else:
             due_s -= wait_s  # after a stall, carry on from now and not in a burst
-    return sensor.samples(log)
+    return replace(sensor.samples(log), poll_time_s=np.array(poll_time_s), read_errors=read_errors)
 
 
 def dead_logger(death: WorkerDied) -> Fault:
@@ -140,7 +138,10 @@ class _Logger:
             os.nice(-20)
 
     def start(self) -> None:
-        self._sensor.begin()
+        try:
+            self._sensor.begin()
+        except OSError as error:
+            raise Fault("read_errors", f"The meter cannot be read: {error}.") from None
         self._stopping.clear()
         self._recording = self._thread.submit(poll_until, self._stopping.is_set, self._sensor, time)
 

@@ -68,19 +68,16 @@ class NanoMeter(SensorMeter):
         rows = np.array([SAMPLE.unpack(each) for each in self._link.samples], np.int64)
         self._link.samples.clear()
         sequence, time_us, level, edge_us, flags, shunt, bus = _results(rows).T
-        log = Log(
-            time_s=(self._started_s + _unwrap(time_us - self._started_us) / 1e6).tolist(),
-            readings=list(zip(shunt, bus, flags & OVERFLOW, strict=True)),
-            read_errors=(failures - self._failures_before) % _FAILURES_WRAP,
-        )
-        samples = self._sensor.samples(log)
+        elapsed_us = np.cumsum(_signed(np.diff(time_us, prepend=self._started_us)))
+        readings = list(zip(shunt, bus, flags & OVERFLOW, strict=True))
+        samples = self._sensor.samples(Log((self._started_s + elapsed_us / 1e6).tolist(), readings))
         changed = np.diff(level, prepend=level[:1]) != 0
         return replace(
             samples,
             marker=level.astype(np.uint8),
             edge_age_s=changed * _signed(time_us - edge_us) / 1e6,
             raw={**samples.raw, "sequence": sequence.astype(np.uint16)},
-            poll_time_s=None,
+            read_errors=(failures - self._failures_before) % _FAILURES_WRAP,
         )
 
     def close(self) -> None:
@@ -122,11 +119,6 @@ def _results(rows: Array) -> Array:
     repeated = np.diff(sequence, prepend=-1) == 0
     kept: Array = rows[(flags & READY != 0) & ~repeated]
     return kept
-
-
-def _unwrap(micros: Array) -> Array:
-    unwrapped: Array = np.cumsum(_signed(np.diff(micros, prepend=0)))
-    return unwrapped
 
 
 def _signed(micros: Micros) -> Micros:

@@ -41,7 +41,8 @@ class Conversion(NamedTuple):
 class SimulatedChip(ABC):
     """Converts only in its continuous modes, and keeps only its latest result."""
 
-    after_reset: ClassVar[Words]
+    after_reset: ClassVar[Words]  # where a register does not start at 0
+    register_count: ClassVar[int] = 8
     writable_bits: ClassVar[Words]
     ready: ClassVar[tuple[int, int]]  # the register and the bit that flag a new result
     timing_register: ClassVar[int] = 0
@@ -60,7 +61,8 @@ class SimulatedChip(ABC):
         self.reset()
 
     def reset(self) -> None:
-        self.registers, self._converted = dict(self.after_reset), False
+        self.registers = dict.fromkeys(range(self.register_count), 0) | dict(self.after_reset)
+        self._converted = False
         self._restart()
 
     def read_i2c_block_data(self, address: int, register: int, length: int, /) -> list[int]:
@@ -107,10 +109,8 @@ class SimulatedChip(ABC):
 
     def _restart(self) -> None:
         timing, stretch = self._conversion(), self._sim.conversion_stretch
-        self._shunt_s, round_s = (
-            timing.shunt_s * stretch,
-            (timing.shunt_s + timing.rest_s) * stretch,
-        )
+        self._shunt_s = timing.shunt_s * stretch
+        round_s = (timing.shunt_s + timing.rest_s) * stretch
         self._offsets_s = [index * round_s for index in range(timing.rounds)]
         self.period_s = timing.rounds * round_s
         self._due_s = self._clock.monotonic() + self.period_s if timing.running else math.inf
@@ -127,11 +127,7 @@ class SimulatedChip(ABC):
 
 
 class SimulatedIna226(SimulatedChip):
-    after_reset: ClassVar[Words] = dict.fromkeys(range(8), 0) | {
-        0: 0x4127,
-        0xFE: 0x5449,
-        0xFF: 0x2260,
-    }
+    after_reset: ClassVar[Words] = {0: 0x4127, 0xFE: 0x5449, 0xFF: 0x2260}
     writable_bits: ClassVar[Words] = {0: 0x0FFF, 5: 0x7FFF, 6: 0xFC03, 7: 0xFFFF}
     ready = 6, 0x8
     other_ids: ClassVar[Words] = {0xFF: 0x2270}
@@ -158,16 +154,7 @@ class SimulatedIna226(SimulatedChip):
 class SimulatedIna260(SimulatedIna226):
     """An INA226's timing and flags, with no calibration."""
 
-    after_reset: ClassVar[Words] = {
-        0: 0x6127,
-        1: 0,
-        2: 0,
-        3: 0,
-        6: 0,
-        7: 0,
-        0xFE: 0x5449,
-        0xFF: 0x2270,
-    }
+    after_reset: ClassVar[Words] = {0: 0x6127, 0xFE: 0x5449, 0xFF: 0x2270}
     writable_bits: ClassVar[Words] = {0: 0x0FFF, 6: 0xFC03, 7: 0xFFFF}
     other_ids = SimulatedChip.other_ids
 
@@ -187,9 +174,9 @@ _AVERAGED_S = (532e-6, 1.06e-3, 2.13e-3, 4.26e-3, 8.51e-3, 17.02e-3, 34.05e-3, 6
 class SimulatedIna219(SimulatedChip):
     """An INA219 has no ID, and its flags stand in the bus register."""
 
-    after_reset = dict.fromkeys(range(6), 0) | {0: 0x399F}
+    after_reset: ClassVar[Words] = {0: 0x399F}
     writable_bits: ClassVar[Words] = {0: 0x3FFF, 5: 0xFFFE}
-    ready = 2, 0x2
+    register_count, ready = 6, (2, 0x2)
 
     def _conversion(self) -> Conversion:
         config = self.registers[0]
@@ -221,16 +208,10 @@ _HIGHEST = 2**19 - 1
 class SimulatedIna228(SimulatedChip):
     """An INA228, without its temperature, energy, charge and limits."""
 
-    after_reset = dict.fromkeys(range(9), 0) | {
-        0x01: 0xFB68,
-        0x02: 0x1000,
-        0x0B: 0x0001,
-        0x3E: 0x5449,
-        0x3F: 0x2281,
-    }
+    after_reset: ClassVar[Words] = {1: 0xFB68, 2: 0x1000, 0xB: 1, 0x3E: 0x5449, 0x3F: 0x2281}
     writable_bits: ClassVar[Words] = {0x0: 0x3FF0, 0x1: 0xFFFF, 0x2: 0x7FFF, 0xB: 0xF000}
     lengths = dict.fromkeys([4, 5, 7, 8], 3)
-    ready = 0xB, 0x2
+    register_count, ready = 9, (0xB, 0x2)
     timing_register = 1
 
     def _conversion(self) -> Conversion:

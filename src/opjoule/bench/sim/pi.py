@@ -4,7 +4,6 @@ import errno
 import os
 import posixpath
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -13,6 +12,7 @@ from pathlib import Path
 from opjoule.bench.inputs import Array
 from opjoule.bench.interfaces import Deployment, Target, Window
 from opjoule.bench.sim.simulation import Simulation
+from opjoule.bench.system import System
 
 _CPUFREQ = re.compile(r"devices/system/cpu/cpu[0-3]/cpufreq/")  # the four cores share one policy
 _CLOCKS_KHZ = {  # the lowest and the highest, by the preset
@@ -22,10 +22,9 @@ _CLOCKS_KHZ = {  # the lowest and the highest, by the preset
 }
 
 
-class SimulatedPi:
-    root = Path("/sys")
-
+class SimulatedPi(System):
     def __init__(self, simulation: Simulation) -> None:
+        super().__init__(Path("/sys"))
         self._simulation = simulation
         self._history = 0
         lowest, highest = _CLOCKS_KHZ.get(simulation.rig.base, _CLOCKS_KHZ["sim-pi4"])
@@ -72,7 +71,7 @@ class SimulatedPi:
 
     def free_bytes(self, folder: Path) -> int:
         full = self._simulation.failing("full_disk", trials_ahead=1)
-        return 0 if full else shutil.disk_usage(folder).free
+        return 0 if full else super().free_bytes(folder)
 
     def _files(self) -> dict[str, str]:
         hot = self._simulation.failing("throttling")

@@ -188,15 +188,13 @@ class SerialTarget:
 
     def idle(self, seconds: float, marked: bool = False) -> Window:
         request = messages.IDLE.pack(round(seconds * 1000), marked)
-        with self._explaining_failures():
-            reply, sent_s, answered_s = self._time(Kind.IDLE, request, seconds)
+        reply, sent_s, answered_s = self._time(Kind.IDLE, request, seconds)
         return Window(sent_s, answered_s, own_s=U64.unpack(reply)[0] / 1e6, marked=marked)
 
     def infer(self, inferences: int, examples: int) -> Window:
         request = messages.RUN.pack(inferences, examples, _PAUSE_MS, True)
         takes_s = inferences * self._inference_s * _SLOWDOWN
-        with self._explaining_failures():
-            reply, sent_s, answered_s = self._time(Kind.RUN, request, takes_s)
+        reply, sent_s, answered_s = self._time(Kind.RUN, request, takes_s)
         before_us, active_us, after_us, cpu_hz = messages.RAN.unpack(reply)
         # Later examples may take longer than the one that was timed alone.
         self._inference_s = max(self._inference_s, active_us / 1e6 / inferences)
@@ -279,7 +277,9 @@ class SerialTarget:
     def _time(self, kind: Kind, payload: bytes, takes_s: float) -> tuple[bytes, float, float]:
         self._link.ensure_open()
         sent_s = self._clock.monotonic()
-        return self._link.request_once(kind, payload, takes_s), sent_s, self._clock.monotonic()
+        with self._explaining_failures():
+            reply = self._link.request(kind, payload, takes_s, once=True)
+        return reply, sent_s, self._clock.monotonic()
 
     @contextmanager
     def _explaining_failures(self) -> Iterator[None]:
