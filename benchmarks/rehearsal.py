@@ -20,7 +20,8 @@ from opjoule.analysis.from_campaigns import gather
 from opjoule.analysis.questions.q1_macs import track
 from opjoule.analysis.scope import Scope
 from opjoule.bench.rigs import resolve_rig
-from opjoule.campaign.measure import Request, run_campaign
+from opjoule.campaign.measure import run_campaign
+from opjoule.campaign.plan import Request
 from opjoule.common.tables import read_own_table
 from opjoule.records.freeze import Freeze, open_freeze
 

@@ -12,8 +12,9 @@ from opjoule.bench.sim.simulation import VirtualClock
 from opjoule.bench.system import System
 from opjoule.bench.thresholds import Validity
 from opjoule.campaign.doctor import examine
-from opjoule.campaign.measure import Request, open_rig, run_campaign
+from opjoule.campaign.measure import open_rig, run_campaign
 from opjoule.campaign.own_files import own_workloads
+from opjoule.campaign.plan import Request
 from tests.conftest import ROOT
 
 SHORT_SIM = ["--window", "1", "--set", "idle_s=0.5", "--set", "guard_s=0.1"]

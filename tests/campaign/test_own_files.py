@@ -5,8 +5,9 @@ import shutil
 import numpy as np
 import pytest
 
-from opjoule.campaign.measure import Request, run_campaign
+from opjoule.campaign.measure import run_campaign
 from opjoule.campaign.own_files import own_workloads
+from opjoule.campaign.plan import Request
 from opjoule.common.errors import OpjouleError
 from opjoule.graph.tflite.builder import Network
 from opjoule.graph.tflite.writer import GraphWriter

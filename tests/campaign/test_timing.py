@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from opjoule import __version__
+from opjoule import __version__, predict
 from opjoule.api.measuring import measure
 from opjoule.campaign.own_files import own_workloads
 from opjoule.campaign.trial import next_group
 from opjoule.common.errors import OpjouleError
 from opjoule.graph.tflite.builder import Network
 from opjoule.graph.tflite.writer import GraphWriter
+from opjoule.records.campaign import open_campaign
 from tests.bench.rigs import run_files
 from tests.graph.tiny import tiny_model
 
@@ -58,7 +59,7 @@ def test_a_group_is_limited_in_number_time_and_memory(tmp_path):
     assert 1 < len(next_group([large] * 30, 0.1)) < 13
 
 
-def counting_loop(path):
+def counting_loop(path, with_macs=False):
     """A WHILE that counts up to its input, so that an input of 0 is nearly free."""
     graph = GraphWriter()
 
@@ -68,7 +69,13 @@ def counting_loop(path):
     (end,), results = scalars(1), scalars(2)
     zero = graph.constant(np.array(0, np.int32))
     graph.operator("WHILE", [zero, end], results, schema.WhileOptionsT(1, 2))
-    graph.ports([end], results[:1])
+    if with_macs:  # a model without any enters no cost model
+        row, weights = (graph.constant(np.ones((size, 4), np.float32)) for size in (1, 2))
+        results.insert(0, graph.tensor((1, 2), "float32"))
+        graph.operator(
+            "FULLY_CONNECTED", [row, weights], results[:1], schema.FullyConnectedOptionsT()
+        )
+    graph.ports([end], results[:-1])
     graph.begin_subgraph()
     given, going = scalars(2), scalars(1, "bool")
     graph.operator("LESS", given, going)
@@ -98,8 +105,17 @@ def test_a_loop_costs_the_mean_of_its_examples_and_not_the_easiest(tmp_path, tim
 
 
 def test_a_loop_that_an_older_release_timed_is_not_given_again(tmp_path):
-    model, settings = counting_loop(tmp_path / "loop.tflite"), {"window_s": 1e-4, "repetitions": 1}
-    path = measure(model, out="c", settings=settings).campaign.folder / "campaign.json"
+    models = [counting_loop(tmp_path / "loop.tflite", True), tiny_model(tmp_path / "plain.tflite")]
+    settings = {"window_s": 1e-4, "repetitions": 1}
+    path = measure(models, out="c", settings=settings).campaign.folder / "campaign.json"
+    assert predict(models[0], source="c").basis == "measured"
     path.write_text(path.read_text().replace(f'"opjoule": "{__version__}"', '"opjoule": "0.2.0"'))
     with pytest.raises(OpjouleError, match="easiest example: loop"):
-        measure(model, out="c", settings=settings)
+        measure(models, out="c", settings=settings)
+    trials = open_campaign("c").trials.set_index("model")
+    assert (trials.reason["loop"], trials.status["plain"]) == ("easiest_example", "ok")
+    assert predict(models[1], source="c").basis == "measured"
+    with pytest.raises(OpjouleError):
+        predict(models[0], source="c")
+    topped_up = measure(models, out="d", top_up=True, bridge=0, settings=settings)
+    assert [(each.model, each.trials) for each in topped_up.results] == [("loop", 1)]

@@ -82,7 +82,7 @@ def test_the_marker_places_a_window_that_the_host_timed_late():
         "idle_after": Window(18, 23),
     }
     recording = evaluate(samples, windows, 0.01, PI, RULES)
-    assert recording.powers_w["net_power_w"] == pytest.approx(1, abs=1e-3)
+    assert recording.row["net_power_w"] == pytest.approx(1, abs=1e-3)
     assert recording.marked_s == pytest.approx(10) and not recording.faults
     unwired = replace(samples, marker=np.zeros(2400, np.uint8))
     assert reasons(evaluate(unwired, windows, 0.01, PI, RULES).faults) == ["no_marker"]

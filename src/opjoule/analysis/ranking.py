@@ -10,10 +10,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from opjoule.analysis.statistics import Interval, geometric_mean, t_multiplier
-from opjoule.common.arrays import Floats
 
 CONFIDENCE = 0.95
 
@@ -45,40 +43,20 @@ def rank(trials: pd.DataFrame, outcome: str) -> Ranking:
     logs = np.log(values.drop(columns=ranking.undetected))
     ranked = list(logs.mean().sort_values().index)
     for model in ranked:
-        own = logs[model].dropna()
-        ratio, interval = _ratio(logs[model] - logs[ranked[0]])
+        own, paired = logs[model].dropna(), (logs[model] - logs[ranked[0]]).dropna()
+        ratio, interval = geometric_mean(paired, CONFIDENCE) if len(paired) else (None, None)
+        spread = float(own.std()) if len(own) > 1 else None
+        interval = None if model == ranked[0] else interval
         ranking.entries.append(
-            Entry(
-                model,
-                len(own),
-                math.exp(own.mean()),
-                float(own.std()) if len(own) > 1 else None,
-                ratio,
-                None if model == ranked[0] else interval,
-            )
+            Entry(model, len(own), math.exp(own.mean()), spread, ratio, interval)
         )
     for model in ranking.undetected:
         ranking.entries.append(Entry(model, int(values[model].count()), values[model].mean()))
-    matrix = logs[ranked].to_numpy(float)
     for index, first in enumerate(ranked):
-        later = np.array(ranked[index + 1 :], dtype=object)
-        tested, differs = _paired_tests(matrix[:, index + 1 :] - matrix[:, [index]])
-        ranking.untested += int(np.sum(~tested))
-        ranking.within_noise += [(first, second) for second in later[tested & ~differs]]
-        ranking.different += [(first, second) for second in later[tested & differs]]
+        log_ratios = logs[ranked[index + 1 :]].sub(logs[first], axis="index")
+        tested = log_ratios.loc[:, log_ratios.count() > 1]
+        differs = tested.mean().abs() > t_multiplier(tested.count() - 1, CONFIDENCE) * tested.sem()
+        ranking.untested += log_ratios.shape[1] - tested.shape[1]
+        for second, verdict in differs.items():
+            (ranking.different if verdict else ranking.within_noise).append((first, second))
     return ranking
-
-
-def _paired_tests(log_ratios: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """For each column, whether it has a t interval, and whether that leaves out zero."""
-    n = np.isfinite(log_ratios).sum(axis=0)
-    multipliers = t_multiplier(np.arange(len(log_ratios) + 1) - 1, CONFIDENCE)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        mean = np.nansum(log_ratios, axis=0) / n
-        error = np.sqrt(np.nansum((log_ratios - mean) ** 2, axis=0) / (n - 1) / n)
-    return n > 1, np.abs(mean) > multipliers[n] * error
-
-
-def _ratio(log_ratios: pd.Series) -> tuple[float | None, Interval | None]:
-    paired = log_ratios.dropna()
-    return geometric_mean(paired, CONFIDENCE) if len(paired) else (None, None)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from opjoule.analysis.measured import Measured, is_complete, measured_models
 from opjoule.api.inputs import AnyModel, each_model, model_file
@@ -20,9 +20,9 @@ from opjoule.bench.settings import RigSettings
 from opjoule.bench.thresholds import Validity
 from opjoule.bench.zero import Reading, read_steady_current
 from opjoule.campaign.doctor import examine
-from opjoule.campaign.measure import Request, open_rig, run_campaign
+from opjoule.campaign.measure import open_rig, run_campaign
 from opjoule.campaign.own_files import own_workloads
-from opjoule.campaign.plan import neighbours
+from opjoule.campaign.plan import Request, neighbours
 from opjoule.campaign.workloads import Workload
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import write_bytes
@@ -47,15 +47,6 @@ class Measurement:
     def complete(self) -> bool:
         """Whether every model that should have a valid trial has one."""
         return is_complete(self.results) and not self.unread
-
-
-class Diagnosis(NamedTuple):
-    rig: RigSettings
-    findings: list[Finding]
-
-    @property
-    def ready(self) -> bool:
-        return all(finding.level != "fail" for finding in self.findings)
 
 
 def measure(
@@ -145,12 +136,12 @@ def measure(
 
 def doctor(
     rig: str, rigs: AnyPath | None = None, settings: Mapping[str, Any] | None = None
-) -> Diagnosis:
+) -> tuple[RigSettings, list[Finding]]:
     """Check a rig's parts, and leave its board's settings as they are."""
     study, (changes, thresholds) = Study.find(), _rig_changes(rig, rigs, settings)
     chosen, rules = study_rig(study, rig, changes), _rules(study, thresholds)
     with reserved(chosen, None), open_rig(chosen, study_seed(study)) as instruments:
-        return Diagnosis(chosen, list(examine(instruments, rules)))
+        return chosen, list(examine(instruments, rules))
 
 
 def zero(

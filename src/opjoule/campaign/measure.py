@@ -4,7 +4,7 @@ import logging
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,23 +18,16 @@ from opjoule.bench.sim.simulation import SimulatedModel, Simulation
 from opjoule.bench.thresholds import Validity
 from opjoule.campaign.doctor import require_ready
 from opjoule.campaign.layers import layer_workloads
-from opjoule.campaign.plan import (
-    Plan,
-    campaign_among,
-    campaign_at,
-    make_plan,
-    neighbours,
-    placed_after,
-)
+from opjoule.campaign.plan import Request, campaign_to_resume, make_manifest
 from opjoule.campaign.run import RESUME, Run
-from opjoule.campaign.selection import Selection, extendable, named, select
+from opjoule.campaign.selection import named, select
 from opjoule.campaign.trial import TrialRunner
 from opjoule.campaign.workloads import Workload, calibration_workloads, frozen_workloads
 from opjoule.common.errors import OpjouleError
 from opjoule.common.tables import write_table
 from opjoule.graph.profile import Profile, load_model
 from opjoule.records.campaign import MANIFEST, Campaign, Manifest, open_campaign, row_name, some
-from opjoule.records.freeze import Freeze, Pair
+from opjoule.records.freeze import Freeze
 from opjoule.records.identity import differences
 from opjoule.records.lock import writing_campaign
 from opjoule.records.register import Register, write_manifest
@@ -46,46 +39,14 @@ logger = logging.getLogger(__name__)
 _NOTES = ("boundary", "supply", "cooling", "attached")
 
 
-@dataclass(frozen=True)
-class Request:
-    """What to measure, on which rig, and where to keep it."""
-
-    rig: RigSettings
-    folder: Path  # in which the campaign gets a folder of its own, unless `in_place`
-    seed: int  # of the seeded examples, of a simulation, and of the first order
-    in_place: bool = False
-
-    freeze: Freeze | None = None
-    # Without a freeze, which has its own:
-    workloads: Sequence[Workload] = ()
-    rules: Validity = field(default_factory=Validity)
-
-    only: Sequence[str] = ()  # models, families or tasks, "<model>.<precision>", or "pairs"
-    per_op: bool = False  # also measure each layer of those alone
-    top_up: bool = False  # leave out what the earlier campaigns have measured in full
-    earlier: Sequence[Campaign] = ()  # of any rig; those of this one count
-    bridge: int = 3  # models that a part shares with the earlier campaigns, to show drift
-
-    order_seed: int | None = None  # without it, the trials take an order that the rig has not had:
-    random_order: bool = False  # a random one, or else the next after `seed`
-    git_commit: str | None = None
-
-    # Objects in place of the rig's parts of kind `own`. They stay the caller's to close.
-    meter: Meter | None = None
-    target: Target | None = None
-
-    @property
-    def pairs(self) -> list[Pair]:
-        return self.freeze.manifest.pairs if self.freeze else []
-
-
 def run_campaign(request: Request) -> Campaign:
     """Finish the campaign that has the same plan, or a new one.
 
     A top-up with nothing to measure returns the latest earlier campaign.
     """
-    rig, freeze = request.rig, request.freeze
-    rules = frozen_rules(freeze) if freeze else request.rules
+    rig = request.rig
+    if request.freeze:
+        request = replace(request, rules=frozen_rules(request.freeze))
     with (
         reserved(rig, request.folder),
         tempfile.TemporaryDirectory(prefix="opjoule-") as scratch,
@@ -93,18 +54,12 @@ def run_campaign(request: Request) -> Campaign:
     ):
         instruments.board.check_model()
         workloads = _workloads(request, Path(scratch))
-        chosen, extends, bridge = _selection(request, workloads, instruments)
+        chosen, extends, bridge = select(request, workloads, instruments.identity())
         if not chosen:
             return extends[-1]
-        plan = make_plan(
-            *(instruments, rules, chosen, freeze, request.seed),
-            order_seed=request.order_seed,
-            git_commit=request.git_commit,
-            partial=len(chosen) < len(workloads),
-            extends=[each.id for each in extends],
-            bridge=bridge,
-        )
-        return open_campaign(_carry_out(plan, request, instruments))
+        part = {"partial": len(chosen) < len(workloads), "extends": [each.id for each in extends]}
+        manifest = make_manifest(request, instruments, chosen, bridge=bridge, **part)
+        return open_campaign(_carry_out(request, instruments, chosen, manifest))
 
 
 def open_rig(
@@ -134,39 +89,16 @@ def _workloads(request: Request, scratch: Path) -> list[Workload]:
     return workloads + graphs
 
 
-def _selection(request: Request, workloads: list[Workload], instruments: Instruments) -> Selection:
-    rig, own = request.rig, []
-    if request.only or request.top_up:
-        own = extendable(request.earlier, rig.name, instruments.identity())
-    chosen, extends, bridge = selection = select(
-        *(named(workloads, request.only, request.pairs), workloads, own, request.pairs),
-        top_up_to=rig.repetitions if request.top_up else None,
-        bridge_size=request.bridge,
-    )
-    if not chosen:
-        logger.info("Rig %s lacks nothing: earlier campaigns hold all these trials.", rig.name)
-    elif extends:
-        folders = some([str(each.folder) for each in extends])
-        logger.info("This campaign adds to %s. Analyse them together.", folders)
-    elif request.top_up and request.earlier:
-        logger.info("No earlier campaign has these files on this same rig, so all are measured.")
-    if bridge:
-        logger.info("Measuring %s again, to show drift between the campaigns.", some(bridge))
-    return selection
-
-
-def _carry_out(plan: Plan, request: Request, instruments: Instruments) -> Path:
-    """Find the plan's campaign or begin it, finish it, and return its folder."""
-    place, manifest, workloads = request.folder, plan.manifest, plan.workloads
-    if earlier := (campaign_at if request.in_place else campaign_among)(place, plan):
+def _carry_out(
+    request: Request, instruments: Instruments, workloads: Sequence[Workload], manifest: Manifest
+) -> Path:
+    """Find the manifest's campaign or begin it, finish it, and return its folder."""
+    folder = request.folder if request.in_place else request.folder / manifest.id
+    if earlier := campaign_to_resume(request, manifest, workloads):
         folder, workloads = earlier.folder, _in_first_families(workloads, earlier)
         if _complete(earlier):
             return folder
         _say_new_notes(earlier.manifest, manifest)
-    else:
-        folder = place if request.in_place else place / manifest.id
-        others = [*neighbours(place, in_place=request.in_place), *request.earlier]
-        manifest = placed_after(others, manifest, request.random_order)
     require_ready(instruments)
     _explain_calibration(workloads)
     with instruments.board.tuned():
@@ -184,7 +116,7 @@ def _carry_out(plan: Plan, request: Request, instruments: Instruments) -> Path:
                 register = Register(folder, *_static_tables(workloads, instruments.target.runtime))
                 if isinstance(instruments, SimulatedInstruments):
                     write_table(_planted(instruments.simulation, workloads), folder / "truth.csv")
-                runner = TrialRunner(instruments, plan.rules)
+                runner = TrialRunner(instruments, request.rules)
                 Run(runner, register, folder, {each.name: each for each in workloads}).finish()
         except OSError as error:
             raise OpjouleError(

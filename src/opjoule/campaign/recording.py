@@ -1,7 +1,7 @@
 """From a metered trial's samples and windows to its powers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,7 @@ class Recording:
 
     columns: Columns
     faults: list[Fault]
-    notes: dict[str, Any] = field(default_factory=dict)  # for the register, valid or not
-    powers_w: dict[str, float] = field(default_factory=dict)  # for the register, if valid
+    row: dict[str, Any]  # for the register
     marked_s: float | None = None  # the active window's length by the meter's clock
 
 
@@ -44,12 +43,12 @@ def evaluate(
         | {name: values for name, values in optional.items() if values is not None}
         | dict(samples.raw)
     )
-    recording = Recording(columns, list(sample_faults(samples, period_s, rig, rules)))
-    recording.notes["read_errors"] = samples.read_errors
+    faults = list(sample_faults(samples, period_s, rig, rules))
+    recording = Recording(columns, faults, {"read_errors": samples.read_errors})
     try:
         edges = _aligned(windows, origin_s, columns)
         for name, (start_s, end_s) in edges.items():
-            recording.notes |= {f"{name}_start_s": start_s, f"{name}_end_s": end_s}
+            recording.row |= {f"{name}_start_s": start_s, f"{name}_end_s": end_s}
         if windows["active"].marked and "marker" in columns:
             recording.marked_s = edges["active"][1] - edges["active"][0]
         _integrate(recording, edges, rules)
@@ -57,8 +56,8 @@ def evaluate(
         recording.faults.append(fault)
     if samples.poll_time_s is not None:
         before, active, after = windows.values()
-        recording.notes["active_poll_hz"] = _rate_hz(samples.poll_time_s, active)
-        recording.notes["idle_poll_hz"] = _rate_hz(samples.poll_time_s, before, after)
+        recording.row["active_poll_hz"] = _rate_hz(samples.poll_time_s, active)
+        recording.row["idle_poll_hz"] = _rate_hz(samples.poll_time_s, before, after)
     return recording
 
 
@@ -102,14 +101,14 @@ def _integrate(recording: Recording, edges: Mapping[str, Edges], rules: Validity
     except OpjouleError:
         raise Fault("gaps", "The meter's samples do not cover the trial's windows.") from None
     recording.faults += idle_faults(before_w, after_w, found.net_w, rules)
-    recording.powers_w = {
+    recording.row |= {
         "active_power_w": found.active_w,
         "idle_power_w": found.idle_w,
         "net_power_w": found.net_w,
     }
     if "voltage_v" in columns:  # averaged over time just as power is
         volts = Trace(0.0, trace.time_s, columns["voltage_v"][1:])
-        recording.notes["voltage_v"] = mean_power_w(volts, *active)
+        recording.row["voltage_v"] = mean_power_w(volts, *active)
 
 
 def _rate_hz(time_s: Array, *windows: Window) -> float:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from opjoule.campaign.workloads import Workload
+from opjoule.campaign.plan import Request
+from opjoule.campaign.workloads import Workload, unchanged
 from opjoule.common.errors import OpjouleError
 from opjoule.records.campaign import LAYER, NEVER_LOADED, Campaign, row_name, some
 from opjoule.records.freeze import Pair
@@ -37,22 +38,16 @@ def extendable(earlier: Sequence[Campaign], rig: str, identity: Identity) -> lis
     return found
 
 
-def select(
-    chosen: list[Workload],
-    workloads: Sequence[Workload],
-    own: Sequence[Campaign],
-    pairs: Sequence[Pair],
-    *,
-    top_up_to: int | None,
-    bridge_size: int,
-) -> Selection:
-    """Add to the `chosen` workloads their bridge to the rig's `own` earlier campaigns.
+def select(request: Request, workloads: Sequence[Workload], identity: Identity) -> Selection:
+    """The workloads that the request names, and their bridge to the rig's earlier campaigns.
 
-    With `top_up_to`, those that have so many valid trials are left out, which may be all.
+    A top-up leaves out those that have all their valid trials, which may be all of them.
     """
+    rig, chosen = request.rig, named(workloads, request.only, request.pairs)
+    own = extendable(request.earlier, rig.name, identity) if request.only or request.top_up else []
     valid, refused, extends = Counter[str](), set(), []
     for campaign in own:
-        same = _same_files(campaign, workloads)
+        same = unchanged(campaign, workloads)
         trials = campaign.trials.loc[campaign.trials["status"] == "ok", ["model", "precision"]]
         valid.update(name for name in map(row_name, trials.to_dict("records")) if name in same)
         refused |= same & {
@@ -64,17 +59,27 @@ def select(
     models = [each for each in workloads if each.role not in ("calibration", LAYER)]
     measured = [each for each in models or workloads if valid[each.name]]
     if not measured:  # every model is new or was trained again, so nothing is added to
+        if request.top_up and request.earlier:
+            logger.info(
+                "No earlier campaign has these files on this same rig, so all are measured."
+            )
         return Selection(chosen, [], [])
-    if top_up_to:
-        chosen = [
-            each for each in chosen if valid[each.name] < top_up_to and each.name not in refused
-        ]
-        chosen += _partners(chosen, workloads, pairs)
+    if request.top_up:
+        done = refused | {name for name, trials in valid.items() if trials >= rig.repetitions}
+        chosen = [each for each in chosen if each.name not in done]
+        chosen += _partners(chosen, workloads, request.pairs)
+    if not chosen:
+        logger.info("Rig %s lacks nothing: earlier campaigns hold all these trials.", rig.name)
+        return Selection([], extends, [])
+    folders = some([str(each.folder) for each in extends])
+    logger.info("This campaign adds to %s. Analyse them together.", folders)
     names = {each.name for each in chosen}
     others = [each for each in measured if each.name not in names]
     shared = len(measured) - len(others)
-    bridge = _spread(others, bridge_size - shared) if chosen else []
-    return Selection(chosen + bridge, extends, [each.name for each in bridge])
+    bridge = _spread(others, request.bridge - shared)
+    if again := [each.name for each in bridge]:
+        logger.info("Measuring %s again, to show drift between the campaigns.", some(again))
+    return Selection(chosen + bridge, extends, again)
 
 
 def named(
@@ -108,22 +113,6 @@ def _partners(
     members = [{pair.standard, pair.depthwise} for pair in pairs]
     wanted = set().union(*(both for both in members if both & have)) - have
     return [each for each in workloads if each.model in wanted and each.precision == "int8"]
-
-
-def _same_files(campaign: Campaign, workloads: Sequence[Workload]) -> set[str]:
-    then = campaign.models[["model", "precision", "sha256", "bank_sha256"]].to_dict("records")
-    hashes = {row_name(row): (row["sha256"], row["bank_sha256"]) for row in then}
-    same = {
-        each.name for each in workloads if hashes.get(each.name) == (each.sha256, each.bank_sha256)
-    }
-    return same - resized_since(campaign, workloads)
-
-
-def resized_since(campaign: Campaign, workloads: Sequence[Workload]) -> set[str]:
-    """The workloads that the campaign is known to have measured at other shapes."""
-    rows = campaign.models.dropna(subset="shapes").to_dict("records")
-    then = {row_name(row): row["shapes"] for row in rows}
-    return {each.name for each in workloads if each.name in then and then[each.name] != each.shapes}
 
 
 def _spread(workloads: Sequence[Workload], count: int) -> list[Workload]:

@@ -32,6 +32,7 @@ _MARGIN = 1.05  # so that a slightly faster run still fills the window
 _WINDOW_TRIES = 8
 _WARM_UP_BATCHES = 12
 _LINK_DELAY_S = 0.05  # by which the host's timing of a remote window may be out
+_FIGURES = ("latency_s", "mean_latency_s", "active_power_w", "idle_power_w", "net_power_w")
 _GROUP_BYTES = 256 * 2**20
 _GROUP_MODELS = 200  # each keeps a file open, and macOS allows 256
 _GROUP_S = 60.0  # about the most that a kill can lose
@@ -48,29 +49,18 @@ class Trial:
     deployment: Deployment | None = None
     recording: Recording | None = None
 
-    @property
-    def verdict(self) -> dict[str, str]:
+    def concluded(self) -> Self:
+        """Latency, power and energy stand in the row only if the trial is valid."""
         details: dict[str, str] = {}
         for fault in self.faults:
             details.setdefault(fault.reason, fault.detail)
-        return {
+        if details:
+            self.row = {key: value for key, value in self.row.items() if key not in _FIGURES}
+        self.row |= {
             "status": "invalid" if details else "ok",
             "reason": " ".join(details),
             "detail": " ".join(details.values()),
         }
-
-    def concluded(self) -> Self:
-        """Latency, power and energy stand in the row only if the trial is valid."""
-        row = self.row
-        if self.faults:
-            row |= {key: None for key in ("latency_s", "mean_latency_s") if key in row}
-        elif self.recording:
-            row |= self.recording.powers_w
-            if latency_s := row.get("latency_s"):
-                powers = Powers(row["active_power_w"], row["idle_power_w"])
-                row["energy_j"] = powers.net_j(latency_s)
-                row["gross_energy_j"] = powers.gross_j(latency_s)
-        row |= self.verdict
         return self
 
 
@@ -151,7 +141,14 @@ class TrialRunner:
         """Load the model and check it. Return how many examples the target holds."""
         workload.check_unchanged()
         first, on_tflm = workload.name not in self._sound, self.instruments.target.runtime == "tflm"
-        deployment = _load_if_sound(workload, load) if first and on_tflm else load()
+        try:
+            deployment = load()
+        except NotDeployed as refusal:  # the runtime's own words stand, but a crash has none
+            if first and on_tflm and refusal.reason == "crash":
+                _refuse_known_faults(workload)
+            raise
+        if first and on_tflm:
+            _refuse_known_faults(workload)
         trial.row |= {"copy_s": deployment.copy_s, **deployment.controls}
         # A runtime on this computer gives the same again, and a check would outlast a short trial.
         if first or self.rig.timing != "steady":
@@ -206,6 +203,10 @@ class TrialRunner:
             fastest_s[name] = min(latency_s, fastest_s[name])
             if trial.row["active_s"] >= rig.window_s:  # else that was only more warm-up
                 trial.row |= {"latency_s": latency_s, "mean_latency_s": latency_s}
+                if recording:
+                    powers = Powers(trial.row["active_power_w"], trial.row["idle_power_w"])
+                    trial.row["energy_j"] = powers.net_j(latency_s)
+                    trial.row["gross_energy_j"] = powers.gross_j(latency_s)
                 return
         raise Fault("short_window", "The model kept running faster than in its warm-up.")
 
@@ -283,7 +284,7 @@ class TrialRunner:
         trial.recording = evaluate(meter.stop(), windows, meter.period_s, self.rig, self.rules)
         trial.faults += trial.recording.faults
         idle_s = windows["idle_before"].duration_s + windows["idle_after"].duration_s
-        trial.row |= trial.recording.notes | {"idle_s": idle_s}
+        trial.row |= trial.recording.row | {"idle_s": idle_s}
         return windows["active"], states
 
 
@@ -291,23 +292,9 @@ def _whole_passes(inferences: int, examples: int) -> int:
     return math.ceil(inferences / examples) * examples
 
 
-def _load_if_sound(workload: Workload, load: Callable[[], Deployment]) -> Deployment:
-    """TFLite Micro computes some models wrongly with no error, and aborts on others with no cause.
-
-    Where it refuses a model by itself, its own words stand.
-    """
-    try:
-        deployment = load()
-    except NotDeployed as refusal:
-        if refusal.reason == "crash":
-            _refuse_known_faults(workload)
-        raise
-    _refuse_known_faults(workload)
-    return deployment
-
-
 @sparing_other_models()
 def _refuse_known_faults(workload: Workload) -> None:
+    """TFLite Micro computes some models wrongly with no error, and aborts on others."""
     if found := runtime_faults(load_model(workload.profile.file), "tflm"):
         reason = "runtime" if found[0].code == "refused" else found[0].code
         raise NotDeployed(reason, " ".join(found))

@@ -63,9 +63,10 @@ def sample_faults(
     yield from samples.faults
     if samples.read_errors > rules.max_read_errors:
         yield Fault("read_errors", f"{samples.read_errors} of the meter's reads failed.")
-    yield from _gaps(samples.time_s, period_s, rules)
     if len(samples.time_s) < 2:
+        yield Fault("gaps", "The meter gave no samples.")
         return
+    yield from _gaps(samples.time_s, period_s, rules)
     yield from _stuck(samples, rules)
     if samples.current_a is not None and samples.full_scale_a:
         peak_a = np.abs(samples.current_a).max()
@@ -143,9 +144,6 @@ def _shunt_ohm(rig: RigSettings) -> float | None:
 
 
 def _gaps(time_s: Array, period_s: float, rules: Validity) -> Iterator[Fault]:
-    if len(time_s) < 2:
-        yield Fault("gaps", "The meter gave no samples.")
-        return
     periods = np.diff(time_s) / period_s
     # A late sample is followed by an early one, and the two roundings cancel.
     missed_share = 1 - len(periods) / max(np.round(periods).sum(), 1)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -14,8 +15,9 @@ from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_file, sha256_json
 from opjoule.graph.calibration import write_calibration_graphs
 from opjoule.graph.profile import Profile, profile_file
+from opjoule.records.campaign import Campaign, row_name
 from opjoule.records.freeze import RUNTIMES, Freeze, artifact_name
-from opjoule.records.identity import shapes_cell
+from opjoule.records.identity import file_digest, shapes_cell
 
 # Operators that do more or less work by the values that they are given.
 _VALUE_DEPENDENT = {
@@ -57,6 +59,10 @@ class Workload:
         return self.profile.path
 
     @property
+    def digest(self) -> str:
+        return file_digest(self.sha256, self.bank_sha256)
+
+    @property
     def shapes(self) -> str:
         return shapes_cell(self.profile.key())
 
@@ -81,6 +87,16 @@ class Workload:
                 f"{self.path} has changed since the campaign began. Put it back and run the same "
                 "command to resume; finished trials are kept."
             )
+
+
+def unchanged(campaign: Campaign, workloads: Sequence[Workload]) -> set[str]:
+    """The names of those that the campaign holds with the same file, inputs and known shapes."""
+    files, shapes = campaign.manifest.files, {}
+    with suppress(OpjouleError):  # a damaged table is written anew
+        rows = campaign.models.dropna(subset="shapes").to_dict("records")
+        shapes = {row_name(row): row["shapes"] for row in rows}
+    same = [each for each in workloads if files.get(each.name) == each.digest]
+    return {each.name for each in same if shapes.get(each.name, each.shapes) == each.shapes}
 
 
 def frozen_workloads(freeze: Freeze, precisions: Sequence[str]) -> list[Workload]:

@@ -18,9 +18,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from opjoule.api.measuring import doctor
 
-    found = doctor(args.rig, args.rigs, flag_settings(args))
-    print(f"Rig {found.rig.name}{' (simulated)' * found.rig.simulated}")
-    for level, topic, text in found.findings:
+    rig, findings = doctor(args.rig, args.rigs, flag_settings(args))
+    print(f"Rig {rig.name}{' (simulated)' * rig.simulated}")
+    for level, topic, text in findings:
         print(f"  {level:5} {topic:14} {text}")
-    print("Ready to measure." if found.ready else "Not ready: mend what failed, and check again.")
-    return int(not found.ready)
+    ready = all(finding.level != "fail" for finding in findings)
+    print("Ready to measure." if ready else "Not ready: mend what failed, and check again.")
+    return int(not ready)

@@ -26,12 +26,13 @@ from pydantic import AfterValidator, Field
 from opjoule.common.errors import OpjouleError
 from opjoule.common.settings import Settings
 from opjoule.records.freeze import Pair, artifact_name
-from opjoule.records.migrate import FORMAT_VERSION, read_campaign_manifest
-from opjoule.records.tables import (
-    GROWING,
-    Table,
-    read_table,
+from opjoule.records.migrate import (
+    FORMAT_VERSION,
+    read_campaign_manifest,
+    timed_easiest_example,
+    without_easiest_examples,
 )
+from opjoule.records.tables import GROWING, Table, read_table
 from opjoule.records.traces import is_whole_trace, read_trace
 from opjoule.records.untrusted import PlainName, is_plain_name, refuse_links
 
@@ -136,6 +137,8 @@ class Campaign:
     def trials(self) -> pd.DataFrame:
         """The register. The file gets `below_detection` only once the last sham has run."""
         trials = self.stored("trials").rows[~self.repeated].reset_index(drop=True)
+        if timed_easiest_example(self.manifest.latency_method, self.manifest.software):
+            trials = without_easiest_examples(trials, self.operators)
         limit_w = self.detection_limit_w
         below = limit_w is not None and trials["net_power_w"] <= limit_w
         return trials.assign(below_detection=below)

@@ -94,6 +94,23 @@ def timed_easiest_example(latency_method: str, software: Mapping[str, str]) -> b
     return latency_method == "steady" and software.get("opjoule", "").startswith("0.2.")
 
 
+def without_easiest_examples(trials: "pd.DataFrame", operators: "pd.DataFrame") -> "pd.DataFrame":
+    """In such a campaign, mark as invalid the trials of each model whose input steers it."""
+    key = ["model", "precision"]
+    operators = operators.reindex(columns=[*key, "operator", "counted"])
+    name = operators["operator"]
+    loops = name.isin(["WHILE", "STABLEHLO_WHILE"]) & operators["counted"].eq(False)
+    varying = operators[loops | name.isin(["IF", "STABLEHLO_CASE"])].set_index(key).index
+    wrong = trials.set_index(key).index.isin(varying) & (trials["status"] == "ok")
+    verdict = {
+        "status": "invalid",
+        "reason": "easiest_example",
+        "detail": "opjoule 0.2 timed only the easiest of its examples. Measure it again.",
+    }
+    marked = {key: trials[key].astype(object).mask(wrong, text) for key, text in verdict.items()}
+    return trials.assign(**marked) if wrong.any() else trials
+
+
 def freeze_format(artifacts: Iterable[Mapping[str, Any]]) -> int:
     """The oldest format that can hold a freeze, so that it keeps its id in every release."""
     needs_2 = (

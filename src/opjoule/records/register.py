@@ -16,13 +16,7 @@ from opjoule import __version__
 from opjoule.common.cells import guard
 from opjoule.common.files import sha256_file, write_bytes, write_json
 from opjoule.common.tables import write_table
-from opjoule.records.campaign import (
-    MANIFEST,
-    Campaign,
-    Manifest,
-    open_campaign,
-    row_name,
-)
+from opjoule.records.campaign import MANIFEST, Campaign, Manifest, open_campaign, row_name
 from opjoule.records.migrate import FORMAT_VERSION
 from opjoule.records.tables import COLUMNS, GROWING
 from opjoule.records.traces import Columns, write_trace

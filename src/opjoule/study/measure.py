@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from opjoule.campaign.measure import Request, frozen_rules, run_campaign
-from opjoule.campaign.plan import has_protocol
+from opjoule.campaign.measure import frozen_rules, run_campaign
+from opjoule.campaign.plan import Request, has_protocol
 from opjoule.common.files import read_json, sha256_json, write_bytes, write_json
 from opjoule.records.campaign import (
     TOP_UPS,

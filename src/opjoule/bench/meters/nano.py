@@ -69,8 +69,9 @@ class NanoMeter(SensorMeter):
         self._link.samples.clear()
         sequence, time_us, level, edge_us, flags, shunt, bus = _results(rows).T
         elapsed_us = np.cumsum(_signed(np.diff(time_us, prepend=self._started_us)))
-        readings = list(zip(shunt, bus, flags & OVERFLOW, strict=True))
-        samples = self._sensor.samples(Log((self._started_s + elapsed_us / 1e6).tolist(), readings))
+        readings = np.column_stack([shunt, bus, flags & OVERFLOW])
+        time_s = (self._started_s + elapsed_us / 1e6).tolist()
+        samples = self._sensor.samples(Log(time_s, readings.tolist()))
         changed = np.diff(level, prepend=level[:1]) != 0
         return replace(
             samples,

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from opjoule.bench.targets.bursts import Bursts, Interleaving, QuietDetector, Ti
 from opjoule.common.worker import Worker, WorkerDied
 
 _ADVANCE_S = 1.0  # the worker answers this often, which shows that it has not hung
+_Reply = TypeVar("_Reply")
 Feed = Sequence[tuple[Any, Any]]  # one example: for each input, the arguments that copy it in
 
 
@@ -108,7 +109,6 @@ class _LoadedModels:
         self._new_runner, self._quiet = runner, QuietDetector()
         self._held: dict[str, tuple[Runner, Bursts]] = {}
         self._banks: dict[str, Sequence[Array]] = {}
-        self.release()
 
     def load(self, path: Path, inputs: Sequence[Array]) -> Deployment:
         self._runner = self._new_runner()
@@ -138,20 +138,20 @@ class _LoadedModels:
         models = [bursts for _, bursts in self._held.values()]
         self._interleaving = Interleaving(models, window_s, least, threads, self._quiet)
 
-    def advance(self) -> float:
+    def advance(self) -> list[Timing] | None:
+        """Go on for a moment. The timings come once the turns are over."""
         try:
-            return self._interleaving.advance(_ADVANCE_S)
+            if self._interleaving.advance(_ADVANCE_S) < 1:
+                return None
         except (RuntimeError, ValueError, MemoryError):
             for runner, bursts in self._held.values():
                 runner.infer(bursts.examples, bursts.examples)  # fails again, in the user's words
             raise
-
-    def timings(self) -> list[Timing]:
         return [bursts.timing(self._quiet) for _, bursts in self._held.values()]
 
     def release(self) -> None:
         self._held, self._banks = {}, {}
-        self._interleaving = Interleaving([], 0, 0, 1, self._quiet)
+        self.start([], 0, 0, 1)  # or the last turns would keep their models alive
 
 
 class IsolatedTarget:
@@ -174,20 +174,17 @@ class IsolatedTarget:
         self._held: set[str] = set()
 
     def load(self, path: Path, inputs: Sequence[Array]) -> Deployment:
-        deployment: Deployment = self._call("load", path, inputs)
-        return deployment
+        return self._call(_LoadedModels.load, path, inputs)
 
     def outputs(self, examples: int) -> Array:
-        outputs: Array = self._call("outputs", examples)
-        return outputs
+        return self._call(_LoadedModels.outputs, examples)
 
     def idle(self, seconds: float) -> Window:
         """The worker is blocked on its pipe meanwhile, just as this process is during `infer`."""
         return timed(lambda: time.sleep(seconds))
 
     def infer(self, inferences: int, examples: int) -> Window:
-        window: Window = self._call("infer", inferences, examples)
-        return window
+        return self._call(_LoadedModels.infer, inferences, examples)
 
     def hold(
         self,
@@ -200,7 +197,7 @@ class IsolatedTarget:
         """Load a model and keep it until `release` or a crash. Models share a `bank` by its key."""
         unsent = None if bank in self._banks else inputs()
         self._banks.add(bank)
-        deployment: Deployment = self._call("hold", name, path, bank, unsent, work_varies)
+        deployment = self._call(_LoadedModels.hold, name, path, bank, unsent, work_varies)
         self._held.add(name)
         return deployment
 
@@ -211,22 +208,21 @@ class IsolatedTarget:
         self, names: Sequence[str], window_s: float, least: int, threads: int
     ) -> list[Timing]:
         """Time held models in turns, each for at least `window_s` and `least` inferences."""
-        self._call("start", names, window_s, least, threads)
-        while self._call("advance") < 1:
+        self._call(_LoadedModels.start, names, window_s, least, threads)
+        while (timings := self._call(_LoadedModels.advance)) is None:
             pass
-        timings: list[Timing] = self._call("timings")
         return timings
 
     def release(self) -> None:
-        self._call("release")
+        self._call(_LoadedModels.release)
         self._banks, self._held = set(), set()
 
     def close(self) -> None:
         self._worker.close()
 
-    def _call(self, method: str, *args: object) -> Any:
+    def _call(self, method: Callable[..., _Reply], *args: object) -> _Reply:
         try:
-            return self._worker.call(method, *args)
+            return cast(_Reply, self._worker.call(method.__name__, *args))
         except WorkerDied as death:
             self._banks, self._held = set(), set()
             raise NotDeployed("crash", f"The runtime {death}") from None
