@@ -68,6 +68,10 @@ def test_the_examples_meter_is_polled_in_its_own_process(install, command, tmp_p
     )
     assert set(campaign.traces().power_w) == {2.5} and "stuck" in campaign.trials.reason.item()
     assert not resolve_rig("host", {"power_file": "ignored without its meter"}).metered
+    assert campaign.trials.active_poll_hz.item() > 0  # which the sensor itself does not report
+    (tmp_path / "power").unlink()
+    checked = command("doctor", "--rig", "lab")
+    assert checked.returncode == 1 and "fail  meter" in checked.stdout
 
 
 def test_a_board_is_added_and_a_wrong_class_is_named(install):
