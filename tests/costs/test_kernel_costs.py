@@ -160,6 +160,20 @@ def test_two_rows_with_no_family_calibrate_a_board_and_are_saved(tmp_path):
     assert later.gross_energy_j / later.latency_s == pytest.approx(0.03, rel=0.05)
 
 
+def test_two_tables_are_of_the_one_board_that_is_named(tmp_path):
+    for name, model in (("a", SMALL), ("b", DEPTHWISE)):
+        (tmp_path / f"{name}.csv").write_text(f"file,latency_ms\n{model},120\n")
+    costs = opjoule.fit([tmp_path / "a.csv", tmp_path / "b.csv"], **M4)
+    assert [score.models for score in costs.kernel_costs.scores()] == [2]
+
+
+def test_a_vendors_runtime_gets_no_hint_about_cmsis_nns_dispatch():
+    own, vendor = (
+        opjoule.predict(DEPTHWISE, board=name, per_op=True).hints for name in ("ra6m4", "stm32u575")
+    )
+    assert own and not vendor
+
+
 def observed(mixes, factors, noise):
     """Models that spend these cycles in two kernels, which are slower by these factors."""
     kernels = [(BOARD, "int8 a"), (BOARD, "int8 b")]

@@ -1,5 +1,6 @@
 """A cost model from the user's own campaigns or tables, with what they measured directly."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -48,7 +49,7 @@ def fit_source(path: Path) -> tuple[CostModel, list[Path]]:
 
 def read_one_rig(paths: Sequence[Path], **options: Any) -> Evidence:
     """The `options` are those of `read_sources`."""
-    label = ", ".join(map(str, paths))
+    label = shlex.join(map(str, paths))
     try:
         parts = read_sources(paths, **options)
     except OpjouleError as error:

@@ -76,7 +76,9 @@ def fit(
     else:
         if not (paths or logs):
             raise OpjouleError(f"Give a table, a campaign or a --log to calibrate {board} with.")
-        evidence = read_one_rig(paths, **options, needs_family=False) if paths else None
+        # Tables are all of that board, though the analysis would take each for a rig of its own.
+        groups = [paths] if any(map(Path.is_dir, paths)) else [[path] for path in paths]
+        evidence = [read_one_rig(each, **options, needs_family=False) for each in groups]
         model = _calibrated(cost_model(board, **settings), evidence, logs, tick_hz, shapes)
     model.require_costs()
     if credit:
@@ -97,14 +99,14 @@ def _replaceable(out: Path) -> Path:
 
 def _calibrated(
     start: CostModel,
-    evidence: Evidence | None,
+    evidence: Sequence[Evidence],
     logs: Sequence[tuple[AnyModel, _Path]],
     tick_hz: float | None,
     shapes: Sequence[Sequence[int]],
 ) -> CostModel:
-    campaigns = evidence if evidence and evidence.sources else None
-    results = _results_in(evidence, shapes) if evidence and not campaigns else []
-    board = replace(start.board, simulated=bool(evidence and evidence.simulated))
+    campaigns = next((each for each in evidence if each.sources), None)
+    results = [result for each in evidence if each.tables for result in _results_in(each, shapes)]
+    board = replace(start.board, simulated=any(each.simulated for each in evidence))
     if start.kernel_costs is None:
         if logs or campaigns:
             raise OpjouleError(

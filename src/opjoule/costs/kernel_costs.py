@@ -41,6 +41,7 @@ from opjoule.runtimes.hints import cycle_hints
 from opjoule.runtimes.layers import Layer, layers_of
 
 _MUCH_EXTRAPOLATED = 0.05  # of the cycles
+_HINTS_FOR_ANY_RUNTIME = ("ports", "quantize")  # the others rest on one library's dispatch
 _LIKELY_POWER_W = (1e-3, 0.5)  # of a microcontroller at work
 
 
@@ -99,7 +100,9 @@ class KernelCosts:
         )
 
     def hints(self, model: LoadedModel, board: Board) -> list[str]:
-        return list(map(str, cycle_hints(layers_of(model), board.processor)))
+        hints = cycle_hints(layers_of(model), board.processor)
+        vendor = board.device.runtime == "vendor"
+        return [str(hint) for hint in hints if not vendor or hint.code in _HINTS_FOR_ANY_RUNTIME]
 
     def scores(self) -> list[Score]:
         """A rig with other settings says nothing of the error on this board."""
