@@ -169,7 +169,7 @@ def test_two_tables_are_of_the_one_board_that_is_named(tmp_path):
 
 def test_a_vendors_runtime_gets_no_hint_about_cmsis_nns_dispatch():
     own, vendor = (
-        opjoule.predict(DEPTHWISE, board=name, per_op=True).hints for name in ("ra6m4", "stm32u575")
+        opjoule.predict(SMALL, board=name, per_op=True).hints for name in ("ra6m4", "stm32u575")
     )
     assert own and not vendor
 
