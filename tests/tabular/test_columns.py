@@ -37,9 +37,7 @@ def test_a_workbook_reads_as_its_csv_and_keeps_its_row_numbers(tmp_path):
     assert evidence.models[["model", "macs"]].to_numpy().tolist() == [["007", 3e6], ["a1", 1.5e6]]
     assert evidence.trials["energy_j"].tolist() == pytest.approx([1.234e-3, 2e-8])
     assert [each.what for each in evidence.left_out] == ["line 7 (b1)"]
-    assert accuracies(workbook(tmp_path, one=[["file", "top-1 (%)"], ["a.tflite", 0.875]])) == [
-        0.875
-    ]
+    assert accuracies(workbook(tmp_path, one=[["file", "top-1"], ["a.tflite", 0.875]])) == [0.875]
 
 
 def test_a_workbook_of_several_tables_or_a_damaged_one_stops(tmp_path):
@@ -64,8 +62,15 @@ def test_accuracies_are_fractions(tmp_path, text):
     assert accuracies(tmp_path / "t.csv") == pytest.approx([0.915, 0.005])
 
 
-@pytest.mark.parametrize("heading", ["top-1 error (%)", "accuracy drop", "Accuracy (std)", "top-5"])
+@pytest.mark.parametrize(
+    "heading", ["top-1 error (%)", "accuracy drop", "Accuracy (std)", "top-5", "1 - top1"]
+)
 def test_an_error_a_drop_or_a_spread_is_no_accuracy(tmp_path, heading):
     (tmp_path / "t.csv").write_text(f"file,{heading}\na,12\nb,8\n")
     with pytest.raises(OpjouleError, match="no column of accuracy"):
         accuracies(tmp_path / "t.csv")
+
+
+def test_fractions_under_a_heading_of_percent_stop(tmp_path):
+    with pytest.raises(OpjouleError, match="says percent"):
+        accuracies(workbook(tmp_path, one=[["file", "accuracy (%)"], ["a", 0.9], ["b", 0.95]]))

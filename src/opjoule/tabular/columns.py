@@ -155,10 +155,14 @@ class Columns:
         # A score is at most 100, so a mark before three digits is the decimal one.
         numbers = texts.map(lambda text: split_unit(text.replace("%", "").strip())[0])
         values = numbers.map(lambda n: min(readings(n).values(), default=math.nan)).astype(float)
-        # Under a heading with %, a spreadsheet still holds what it shows as 91% as 0.91.
-        marked = texts.str.contains("%") | bool(
-            re.search("%|percent|pct", name) and values.max() > 1
-        )
+        marked = texts.str.contains("%")
+        if re.search("%|percent|pct", name):
+            if values[~marked].max() <= 1:  # a spreadsheet holds what it shows as 91% as 0.91
+                raise OpjouleError(
+                    f"{path}: {name!r} says percent, but holds fractions. Write 91 for 91%, or "
+                    "take the percent out of the heading."
+                )
+            marked[:] = True
         plain = values[~marked]
         if (plain > 1).any() and plain.between(0, 1, "right").any():
             raise OpjouleError(

@@ -40,8 +40,8 @@ TRACE_COLUMNS = {
 RESULT_COLUMNS = {
     **{name: Known(name) for name in _PLAIN.split()},
     "accuracy": Known(
-        "accuracy acc score top top1",
-        beside="1 % pct percent test val validation eval mean int8 fp32 quantized quantised",
+        "accuracy acc score top1",
+        beside="% pct percent test val validation eval mean int8 fp32 quantized quantised",
     ),
     **{name: Known(name, "count") for name in _COUNTS},
     **{f"{name}_bytes": Known(f"{name}_bytes", "bytes") for name in _BYTES},
@@ -165,7 +165,7 @@ def match(text: str, ours: str) -> Match:
     if not known.beside:
         named = "_".join(word for word in heading.words if word != "in") in names
     else:  # here a bracket may turn the meaning, as in "Accuracy (drop)"
-        words = set(re.findall(r"[^\W_]+|%", plain(text)))
+        words = set(re.findall(r"[^\W_]+|%", re.sub(r"top[ _-]1|(?<=acc)@1", " top1", plain(text))))
         named = bool(words & names) and words <= names | {*known.beside.split()}
     if not named:
         return Match.NONE

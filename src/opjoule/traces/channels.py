@@ -47,7 +47,7 @@ class Labels:
 
     def add(self, chunk: pd.DataFrame) -> None:
         for position in list(self._codes):
-            codes, distinct = pd.factorize(chunk[position].astype(object).fillna(""))
+            codes, distinct = pd.factorize(chunk[position], use_na_sentinel=False)
             values, texts = self._values[position], map(_text, distinct[: MOST_GROUPS + 1])
             known = [values.setdefault(text, len(values)) for text in texts]
             if len(values) > MOST_GROUPS:
@@ -148,4 +148,4 @@ def _sample(values: Floats | Codes) -> pd.Series:
 
 
 def _text(value: object) -> str:
-    return str(value).strip().removesuffix(".0")
+    return "" if pd.isna(value) else str(value).strip().removesuffix(".0")
