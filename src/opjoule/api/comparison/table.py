@@ -2,7 +2,7 @@
 
 from opjoule.api.comparison.rows import Comparison, Row
 from opjoule.api.comparison.verdict import days_text
-from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, si_text
+from opjoule.common.units import OUTCOME_NAMES, OUTCOME_UNITS, OUTCOMES, si_text
 from opjoule.costs.prediction import GROSS_ENERGY, LATENCY, NET_ENERGY
 from opjoule.report.markup import MISSING, Cell, Column
 
@@ -40,7 +40,9 @@ def columns(comparison: Comparison) -> list[Column]:
 def _standing(row: Row) -> str:
     """How far its figures can be trusted, where that is not as the line of basis says."""
     if row.measured:
-        return "simulated" if row.simulated else "measured"
+        word = "simulated" if row.simulated else "measured"
+        partly = any(row.figure(each) for each in OUTCOMES if each not in row.measured_outcomes)
+        return f"{OUTCOME_NAMES[row.measured_outcomes[0]]} {word}" if partly else word
     return "incomplete" if row.incomplete else "extrapolated" * row.extrapolated
 
 
@@ -48,7 +50,10 @@ def _figure(row: Row, outcome: str) -> Cell:
     if (value := row.figure(outcome)) is None:
         return Cell(MISSING)
     unit = OUTCOME_UNITS[outcome]
-    ends = [si_text(end, unit, 2 + row.measured) for end in row.interval(outcome) or ()]
+    ends = [
+        si_text(end, unit, 2 + (outcome in row.measured_outcomes))
+        for end in row.interval(outcome) or ()
+    ]
     if ends and ends[0].split()[1] == ends[1].split()[1]:
         ends[0] = ends[0].split()[0]
     return Cell(si_text(value, unit), " to ".join(ends), value)

@@ -38,7 +38,7 @@ def _take(comparison: Comparison, taken: list[Row], outcome: str) -> str:
     def offer(row: Row, virtue: str = "", first: bool = False) -> str:
         cost = si_text(row.figure(outcome) or 0, OUTCOME_UNITS[outcome])
         cost = f"{days_text(row.battery_days)} days" if row.battery_days else cost
-        facts = ["about " * (first and not row.measured) + cost]
+        facts = ["about " * (first and outcome not in row.measured_outcomes) + cost]
         if row.accuracy is not None:
             facts.append(f"{round(100 * row.accuracy, 1):g}%" + " accurate" * first)
         name = "the baseline " * row.baseline + comparison.label(row)
@@ -85,9 +85,7 @@ def findings(comparison: Comparison) -> Iterator[str]:
         yield "The meters took in different things, from a chip's supply to a wall socket."
     if outcome == LATENCY and any(row.recommended for row in comparison.ranked()):
         lack = "Not every" if any(row.gross_energy_j for row in comparison) else "No"
-        one_chip = len(comparison.boards) == 1 and any(row.cycles for row in comparison)
-        advice = " Give the board's power with --power-w." * one_chip
-        yield f"{lack} energy is known, so the choice rests on latency.{advice}"
+        yield f"{lack} energy is known, so the choice rests on latency."
 
 
 def gate_lines(comparison: Comparison) -> list[str]:
