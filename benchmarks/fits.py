@@ -29,7 +29,10 @@ BUILDS = {
 
 
 def seeded(seeds: range) -> None:
-    graphs, device = list(map(seeded_graph, seeds)), Device("tflm", ram_bytes=2**30)
+    graphs, device = (
+        list(map(seeded_graph, seeds)),
+        Device("tflm", ram_bytes=2**30, flash_bytes=2**30),
+    )
     table = pd.DataFrame(
         {
             "operator": [graph.name for graph in graphs],

@@ -11,7 +11,7 @@ from opjoule.graph.file import ModelFile
 
 # The path of a .tflite file or of a C array, a .tflite file's content, or a Keras model
 AnyModel = Any
-_PATH_OR_CONTENT = str | os.PathLike | bytes | bytearray | memoryview
+_PATH_OR_CONTENT = (str, os.PathLike, bytes, bytearray, memoryview)
 
 
 def model_file(
@@ -35,7 +35,7 @@ def model_file(
 
 def each_model(models: AnyModel | Iterable[AnyModel]) -> list[AnyModel]:
     """One model or any number of them, as a list."""
-    single = isinstance(models, _PATH_OR_CONTENT | ModelFile) or _is_keras(models)
+    single = isinstance(models, (*_PATH_OR_CONTENT, ModelFile)) or _is_keras(models)
     return [models] if single or not isinstance(models, Iterable) else list(models)
 
 
