@@ -114,8 +114,6 @@ ACTIVATION_RANGES = {
     Activation.RELU_N1_TO_1: (-1, 1),
     Activation.RELU6: (0, 6),
 }
-# These work out their output's shape on loading. All others take the stored one.
-_RESHAPING = ("DEPTH_TO_SPACE", "GATHER", "GATHER_ND", "L2_POOL_2D", "SPACE_TO_DEPTH")
 _DETECTION = "TFLite_Detection_PostProcess"
 _OTHER_CUSTOM = """CIRCULAR_BUFFER TFLM_DECODE SignalDelay SignalEnergy SignalFftAutoScale
     SignalFilterBank SignalFilterBankLog SignalFilterBankSpectralSubtraction SignalFramer
@@ -163,8 +161,8 @@ def shape_fault(step: Operator) -> Fault | None:
 
 
 def _resizes(operator: Operator, output: Tensor) -> bool:
-    stored = map(output.table.Shape, range(len(output.stated)))
-    return operator.name in _RESHAPING or (operator.name == "RESHAPE" and -1 in stored)
+    """A few other kernels also work out a shape, but its readers are still told the stored size."""
+    return operator.name == "RESHAPE" and -1 in map(output.table.Shape, range(len(output.stated)))
 
 
 def _long_axes(shape: Shape) -> list[int]:
