@@ -43,6 +43,7 @@ def test_a_run_reaches_the_report_and_leaves_nothing_to_do(study):
 
 def test_dvc_shows_the_metrics_and_plots(study):
     rows = json.loads(study.run("dvc metrics show --json"))[""]["data"]
+    assert rows.pop("reports/estimates/metrics.json")["data"].keys() == {"std_conv", "dw_conv"}
     shown = {
         f"{Path(file).stem}.{name}": value
         for file, row in rows.items()
