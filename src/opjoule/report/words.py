@@ -149,7 +149,7 @@ def extent(values: Iterable[float], write: Callable[[float], str]) -> str:
 
 
 def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
 def capital(text: str) -> str:
