@@ -91,7 +91,7 @@ def esp32s3(layers: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=1_000_000)
+    parser.add_argument("--first-seed", type=int, default=3_000_000)
     parser.add_argument("--graphs", type=int, default=2000)
     parser.add_argument("--emulated", type=Path)
     parser.add_argument("--models", type=Path, nargs="+", default=[Path("artifacts/freeze")])
