@@ -1,7 +1,5 @@
 """The study's models on its `boards`: the stage's files, and the report's section."""
 
-import json
-
 import pandas as pd
 import pytest
 
@@ -9,6 +7,7 @@ import opjoule
 from opjoule.analysis.estimates import read_estimates
 from opjoule.cli import main
 from opjoule.common.files import read_json, write_json
+from opjoule.records.campaign import MANIFEST
 
 pytestmark = pytest.mark.slow
 
@@ -69,9 +68,9 @@ def test_trials_replace_estimates_and_simulated_ones_stay_apart(paired):
     (simulated,) = study.root.glob("measurements/local/sim-pi4-*")
     shared = study.root / "measurements/shared"
     study.run(f"cp -r '{simulated}' '{shared}/simulated'; cp -r '{simulated}' '{shared}/real'")
-    manifest = json.loads((shared / "real/manifest.json").read_text())
+    manifest = read_json(shared / "real" / MANIFEST)
     as_a_board = {"id": "real", "rig": "pi4", "simulated": False}
-    write_json(shared / "real/manifest.json", manifest | as_a_board)
+    write_json(shared / "real" / MANIFEST, manifest | as_a_board)
     assert main(["stage", "estimate"]) == main(["stage", "analyze"]) == 0
 
     after, trials = estimates_of(study), pd.read_csv(simulated / "trials.csv")

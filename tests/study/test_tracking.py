@@ -155,6 +155,7 @@ def test_an_experiments_runs_are_marked_and_displace_nothing(study, track):
     client, before = client_of(study), study.tracked_runs()
     current = client.get_model_version_by_alias("dw_conv_32", "current")
     study.run("dvc exp run --temp --name seven -S seed=7")
+    track()  # which also finds the experiment's campaign among the local ones
     added = set(study.tracked_runs()) - set(before)
     assert set(before) <= set(study.tracked_runs())
     assert {f"opjoule {kind}" for kind in ("models", "results", "reports")} <= {
@@ -195,7 +196,7 @@ def test_a_changed_file_supersedes_its_runs_and_lost_files_return(study, finishe
     client = client_of(study)
     assert str(study.root) in unquote(runs(client, "reports")[0].info.artifact_uri)
     assert (folder_of(runs(client, "reports")[0]) / "report.html").exists()
-    head = study.run("git rev-parse HEAD").strip()
+    head = study.run("git rev-parse HEAD~").strip()  # when the trials were measured
     assert {run.data.tags["mlflow.source.git.commit"] for run in runs(client, "trials")} == {head}
 
     file.unlink()

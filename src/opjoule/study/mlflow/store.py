@@ -87,7 +87,10 @@ class Store:
         if self.variant:
             runs = list(self._of_the_variant(stored, runs))
         else:
-            runs = [*runs, *self._left_behind(experiment, stored, runs)]
+            runs = [
+                run for run in runs if not _stays_a_variants(run, stored.get(run.key, Stored()))
+            ]
+            runs += self._left_behind(experiment, stored, runs)
         pairs = ((run, stored.get(run.key, Stored())) for run in runs)
         tagged = ((replace(run, tags=self._tags(run, old)), old) for run, old in pairs)
         due = [(run, old) for run, old in tagged if not old.removed and _differs(run, old)]
@@ -255,6 +258,11 @@ def _follow_new_keys(stored: dict[str, Stored], runs: Sequence[Run]) -> None:
         if former := next((key for key in sorted(spare) if is_same(stored[key], run)), None):
             spare.remove(former)
             stored[run.key] = stored.pop(former)
+
+
+def _stays_a_variants(run: Run, old: Stored) -> bool:
+    """A variant leaves its campaign among the local ones. It is the study's once reported."""
+    return VARIANT in old.tags and "campaign" in run.tags and "report" not in run.links
 
 
 def _is_lineage(paragraph: str) -> bool:
