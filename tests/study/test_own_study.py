@@ -68,6 +68,7 @@ def test_the_documented_study_runs_from_a_wheel_and_dvc_watches_its_own_files(fi
             "families.wide_kernel.parameters": {"width": [8], "kernel": 3},
             "families.wide_kernel.replicate_seeds": [7],
             "families.pair": {"task": "photos", "file": "my pair's"},
+            "analysis.pairs": [["wide_kernel_width8", "pair_std_conv_12"]],
             "waivers": {"resnet": "this file was not trained on raw pixels"},
             "scales.mine.rigs.host": SMALL["scales.demo.rigs.host"],
         }
