@@ -134,7 +134,26 @@ def test_operators_that_name_or_move_data_pay_no_operators_price(tmp_path):
             x = net.transpose(net.reshape(net.concatenate(x), 1, 32), 0, 1)
         return opjoule.predict(net.write(tmp_path / "m", net.dense(x, 8)), board="pi4").latency_s
 
-    assert latency_s(0) < latency_s(20) < 1.05 * latency_s(0)
+    pi = saved.shipped_board("pi4").operator_costs.prices["int8"]["latency_s"]
+    assert 0 < latency_s(20) - latency_s(0) < sum(pi.prices["any"]["operators"].by_tile)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_a_tiny_model_does_not_pay_the_fixed_cost_of_imagenet_models(tmp_path, precision):
+    net = Network(precision)
+    path = net.write(tmp_path / "m", net.dense(net.input(1, 32), 8))
+    tiny, larger = (opjoule.predict(each, board="pi4") for each in (path, SMALL))
+    fixed = saved.shipped_board("pi4").operator_costs.prices[precision]["latency_s"].prices["any"]
+    assert sum(tiny.latency_by_operator_s.values()) == pytest.approx(tiny.latency_s)
+    assert tiny.latency_s < larger.latency_s / 50
+    assert tiny.latency_interval_s[1] > sum(fixed["invocations"].by_tile)
+
+
+def test_a_model_that_plainly_outgrows_the_board_draws_a_warning(tmp_path):
+    net = Network()
+    path = net.write(tmp_path / "m", net.conv(net.input(1, 128, 128, 3), 8))
+    assert "too_large" in codes(opjoule.predict(path, board="stm32f446"))
+    assert "too_large" not in codes(opjoule.predict(path, board="stm32h753"))
 
 
 def test_a_precision_with_no_price_is_incomplete():
@@ -153,7 +172,8 @@ def test_a_custom_operator_gives_no_figure(tmp_path, board):
 
 
 @pytest.mark.slow
-def test_an_open_size_needs_a_shape_which_the_scale_takes_too(reference_data):
+def test_an_open_size_needs_a_shape_which_the_scale_takes_too(reference_data, tmp_path, caplog):
+    caplog.set_level("INFO", "opjoule")
     cases = reference_data.parent / "cases/graphs"
     file, fixed, shapes = cases / "open_size.tflite", cases / "fixed_size.tflite", [(1, 96, 96, 3)]
     with pytest.raises(opjoule.OpjouleError, match="--shape"):
@@ -166,6 +186,10 @@ def test_an_open_size_needs_a_shape_which_the_scale_takes_too(reference_data):
         opjoule.predict(file, board="pi4", shapes=shapes, scale_by=pair) for pair in ({}, twice)
     )
     assert scaled.gross_energy_j == pytest.approx(2 * plain.gross_energy_j)
+    (tmp_path / "t.csv").write_text(f"file,gross_energy_mj\n{file},30\n")
+    costs = opjoule.fit(tmp_path / "t.csv", board="pi4", shapes=shapes)
+    assert opjoule.predict(file, source=costs, shapes=shapes).gross_energy_j == pytest.approx(0.03)
+    assert "--shape" not in caplog.text
 
 
 @pytest.mark.parametrize(

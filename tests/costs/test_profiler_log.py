@@ -78,10 +78,16 @@ def test_one_slow_inference_among_several_does_not_count(tmp_path, times_s):
     assert opjoule.predict(DEPTHWISE, source=costs).latency_s == pytest.approx(true_s, rel=1e-3)
 
 
-def test_the_log_of_the_same_design_at_another_width_draws_a_warning(tmp_path, caplog):
-    fitted(tmp_path, text(true_times_s(STANDARD)), STANDARD)
+@pytest.mark.parametrize(("ran", "named"), [(STANDARD, SMALL), (SMALL, STANDARD)])
+def test_the_log_of_the_same_design_at_another_width_stops(tmp_path, ran, named):
+    with pytest.raises(opjoule.OpjouleError, match=r"another model.*times the channels"):
+        fitted(tmp_path, text(true_times_s(ran)), named)
+
+
+def test_the_log_of_a_slow_build_only_draws_a_warning(tmp_path, caplog):
+    fitted(tmp_path, text(true_times_s(SMALL)), SMALL)
     assert not caplog.records
-    fitted(tmp_path, text(true_times_s(STANDARD)), SMALL)
+    fitted(tmp_path, text([(tag, 2.5 * s) for tag, s in true_times_s(SMALL)]), SMALL)
     assert "log of this very file" in caplog.text
 
 

@@ -232,4 +232,4 @@ def test_damaged_layers_get_a_finite_price_or_none():
         assert all(isfinite(x.cycles) and x.cycles >= 0 for x in counted.layers if x.priced), (
             counted
         )
-        assert all(0 < hint.saved_share < 1 for hint in cycle_hints(layers, processor, counted))
+        assert all(0 < hint.saved_share < 1 for hint in cycle_hints(layers, processor))

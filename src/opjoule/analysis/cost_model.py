@@ -69,7 +69,10 @@ def read_one_rig(paths: Sequence[Path], **options: Any) -> Evidence:
             f"Choose one, as in `opjoule fit {label} --where rig={rigs[0]} --out costs.json`."
         )
     (evidence,) = parts
-    log_remarks(evidence if evidence.tables else replace(evidence, notes=evidence.warnings))
+    notes = evidence.notes if evidence.tables else evidence.warnings
+    if not options.get("needs_family", True):  # a board prices each file anew, at --shape
+        notes = [note for note in notes if getattr(note, "code", None) != "open_shape"]
+    log_remarks(replace(evidence, notes=notes))
     for source in evidence.sources:
         _refuse_damaged_operators(source.campaign)
     if evidence.tables and evidence.operators.empty:

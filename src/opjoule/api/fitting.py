@@ -61,16 +61,11 @@ def fit(
     paths, logs = list(map(path_of, listed(sources))), pairs_of(log, "log")
     target = None if out is None else _replaceable(path_of(out))
     options: dict[str, Any] = {"column": column, "unit": unit, "where": where, "pool": pool}
-    settings: dict[str, Any] = {
-        "clock_mhz": clock_mhz,
-        "power_w": power_w,
-        "weights_in": weights_in,
-    }
     if board is None:
-        others = settings | {"log": logs or None, "tick_hz": tick_hz, "shape": shapes or None}
-        if flags := [
-            f"--{n.replace('_', '-')}" for n, value in others.items() if value is not None
-        ]:
+        given: dict[str, object]
+        given = {"--clock-mhz": clock_mhz, "--power-w": power_w, "--weights-in": weights_in}
+        given |= {"--log": logs or None, "--tick-hz": tick_hz, "--shape": shapes or None}
+        if flags := [flag for flag, value in given.items() if value is not None]:
             raise OpjouleError(f"Name the board that {joined(flags)} is for, with --board.")
         model = cost_model_of(read_one_rig(paths, **options))
     else:
@@ -79,7 +74,8 @@ def fit(
         # Tables are all of that board, though the analysis would take each for a rig of its own.
         groups = [paths] if any(map(Path.is_dir, paths)) else [[path] for path in paths]
         evidence = [read_one_rig(each, **options, needs_family=False) for each in groups]
-        model = _calibrated(cost_model(board, **settings), evidence, logs, tick_hz, shapes)
+        start = cost_model(board, None, clock_mhz, power_w, weights_in)
+        model = _calibrated(start, evidence, logs, tick_hz, shapes)
     model.require_costs()
     if credit:
         both = " ".join(filter(None, (board and model.board.credit, credit)))

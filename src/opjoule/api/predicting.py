@@ -136,15 +136,12 @@ def predict(
     or text such as "182ms" or "3.9mJ".
     """
     file = model_file(model, signature, shapes)
-    settings: dict[str, Any] = {
-        "clock_mhz": clock_mhz,
-        "power_w": power_w,
-        "weights_in": weights_in,
-    }
-    costs = cost_model(board, source, **settings, scale_by=scale_by, models=[file])
+    costs = cost_model(board, source, clock_mhz, power_w, weights_in, scale_by, [file])
     loaded = load_model(file)
     prediction = costs.predict(loaded)
     result = Predicted.of(costs, loaded.profile, prediction)
+    if prediction.basis != "measured":
+        result.warnings += _too_large(loaded.profile, costs.board)
     if per_op:
         result.share_of = leading_outcome(prediction.estimates)
         result.operators = _layers(loaded.profile, prediction, result.share_of)
@@ -174,6 +171,23 @@ def _provenance(board: Board) -> dict[str, Any]:
     same = ("campaign", "simulated", "hardware", "runtime", "clock_hz", "boundary", "measured_by")
     own = {"rig": board.name, "credit": board.full_credit, "cautions": list(board.cautions)}
     return own | {name: getattr(board, name) for name in same}
+
+
+def _too_large(profile: Profile, board: Board) -> list[Notice]:
+    """Only what the counts already show, since planning an arena takes longer than predicting."""
+    device, totals = board.device, profile.totals
+    ram_bytes = device.ram_bytes and device.ram_bytes + device.psram_bytes
+    for what, needed, memory, limit in (
+        ("live activations", totals["peak_live_bytes"], "RAM", ram_bytes),
+        ("parameters", totals["parameter_bytes"], "flash", device.flash_bytes),
+    ):
+        if limit and needed > limit:
+            said = (
+                f"its {needed:,} bytes of {what} exceed the {limit:,} of {board.name}'s {memory}. "
+                "`opjoule compare` says whether a model fits"
+            )
+            return [Notice("too_large", said, needed_bytes=needed, limit_bytes=limit)]
+    return []
 
 
 def _layers(profile: Profile, prediction: Prediction, outcome: str) -> list[dict[str, Any]]:

@@ -29,7 +29,6 @@ _kept: dict[Path, tuple[CostModel, _Stamps]] = {}  # so that a search loop fits 
 def cost_model(
     board: str | None = None,
     source: Source | None = None,
-    *,
     clock_mhz: float | None = None,
     power_w: float | None = None,
     weights_in: str | None = None,

@@ -84,9 +84,7 @@ class Calibration:
     # Of the logarithms of `factors`. With none, each is as unsure as `spreads` says.
     covariance: tuple[tuple[float, ...], ...] = ()
     spreads: Spreads = Spreads()
-    residuals: dict[str, Residuals] = field(
-        default_factory=dict
-    )  # for each precision that was measured
+    residuals: dict[str, Residuals] = field(default_factory=dict)  # by measured precision
     borrowed: bool = False  # they are of a sibling chip or other settings, so the scale is in doubt
 
     def __post_init__(self) -> None:
@@ -151,15 +149,13 @@ def calibrate(prior: Calibration, observations: Sequence[Observation]) -> Calibr
     models = np.array([f"{each.precision} {each.model}" for each in observations])
     groups = {precision: precisions == precision for precision in precisions.tolist()}
     noises = np.full(len(observations), usual)
+    builds = {
+        replace(prior.spreads, kernel=times * prior.spreads.kernel): odds
+        for times, odds in _UNLIKE_KERNELS.items()
+    }
     for _ in range(2):  # the first fit shows how far single models stray on this board
-        solutions = [
-            (
-                problem.solve(noises, replace(prior.spreads, kernel=times * prior.spreads.kernel)),
-                odds,
-            )
-            for times, odds in _UNLIKE_KERNELS.items()
-        ]
-        logs, covariance, _ = max(solutions, key=lambda s: s[0].evidence + log(s[1]))[0]
+        solutions = (problem.solve(noises, spreads, odds) for spreads, odds in builds.items())
+        logs, covariance, _ = max(solutions, key=lambda each: each.evidence)
         misses, slopes = problem.misses(logs)
         hat = slopes @ covariance @ (slopes.T / noises**2)  # how the fit follows each observation
         for own in groups.values():
@@ -183,7 +179,7 @@ def calibrate(prior: Calibration, observations: Sequence[Observation]) -> Calibr
 class _Solution(NamedTuple):
     logs: Floats  # of the factors, at their likeliest
     covariance: Floats
-    evidence: float  # the logarithm of how likely the spreads make the observations
+    evidence: float  # the logarithm of how likely the spreads are, given the observations
 
 
 class _Regression:
@@ -200,12 +196,12 @@ class _Regression:
         self._start = np.log([prior.factors.get(name, 1.0) for name in self.names])
 
     def misses(self, logs: Floats) -> tuple[Floats, Floats]:
-        """Each each's logarithm less its prediction's, and how the latter moves with `logs`."""
+        """Each observation over its prediction, as a logarithm, and the predictions' slopes."""
         costs = self._cycles * np.exp(self._has @ logs)
         totals = costs.sum(axis=1)
         return self._measured - np.log(totals), costs / totals[:, None] @ self._has
 
-    def solve(self, noises: Floats, spreads: Spreads) -> _Solution:
+    def solve(self, noises: Floats, spreads: Spreads, odds: float) -> _Solution:
         """By Gauss-Newton steps. `noises` are the observations' standard deviations."""
         pulls = np.array([_FREE_SPREAD if n == BOARD else spreads.of(n) for n in self.names]) ** -2
         logs = self._start.copy()
@@ -218,10 +214,8 @@ class _Regression:
             if np.abs(step).max() < _SETTLED:
                 break
         strain = np.sum((misses / noises) ** 2) + pulls @ (logs - self._start) ** 2
-        evidence = (
-            np.linalg.slogdet(covariance * pulls)[1] - strain
-        ) / 2  # Laplace's approximation
-        return _Solution(logs, covariance, float(evidence))
+        laplace = (np.linalg.slogdet(covariance * pulls)[1] - strain) / 2  # the log likelihood
+        return _Solution(logs, covariance, float(laplace) + log(odds))
 
 
 def _left_out(misses: Floats, hat: Floats, models: NDArray[np.str_]) -> Floats:

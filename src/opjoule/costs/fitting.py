@@ -11,7 +11,7 @@ all these, weighted by how well each did. The same left-out errors give the inte
 conformal prediction.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil
 from typing import NamedTuple, Self
@@ -35,7 +35,7 @@ from opjoule.costs.operator_costs import (
     shares,
 )
 from opjoule.costs.prediction import LEVEL
-from opjoule.runtimes.litert import ANY, INVOCATION, SIZES, TILES, Term, Work
+from opjoule.runtimes.litert import ANY, FIXED, INVOCATION, SIZES, TILES, Term, Work
 
 MIN_FAMILIES = 3
 _MIN_FAMILIES_FOR_INTERVAL, _MODELS_FOR_INTERVAL_ANYWAY = 4, 15
@@ -47,6 +47,7 @@ _SHARPNESS_PER_FAMILY = 1.5
 _UNSEEN_WEIGHT = 0.632
 _FEWEST_FOR_QUANTILE = 9
 _FAMILIAR, _ENOUGH_FAMILIAR = 0.1, 30
+_HALF = 0.5
 _TINY, _ROUNDING = 1e-100, 1e-9
 # No model has these terms, so they get the shared prices, which an unmeasured kind pays.
 _SHARED_TERMS = [(ANY, "macs"), (ANY, "results"), (ANY, "elements")]
@@ -128,6 +129,8 @@ class Measurements:
     sizes: Floats  # by model and entry of SIZES
     values: Floats
     families: NDArray[np.intp]
+    # By the rows that they were fitted to. Nested folds leave out each pair of families twice.
+    _solved: dict[bytes, Floats] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, operators: pd.DataFrame, outcomes: pd.DataFrame) -> Self:
@@ -173,6 +176,8 @@ class Measurements:
         by_kind: dict[str, dict[str, Price]] = {}
         for (kind, unit), by_tile, share in zip(self.terms, prices.T, largest_shares, strict=True):
             by_kind.setdefault(kind, {})[unit] = Price(tuple(by_tile.tolist()), float(share))
+        # A fixed cost is known to be one only if it was the greater part of some model's cost.
+        fixed = largest_shares[[self.terms.index(term) for term in FIXED]]
         fitted = np.flatnonzero(rows)
         return Prices(
             prices=by_kind,
@@ -184,6 +189,7 @@ class Measurements:
             operators=tuple(sorted({name for row in fitted for name in self.operators[row]})),
             kinds=tuple(sorted({kind for row in fitted for kind in self.works[row].kinds})),
             sizes={name: (int(a), int(b)) for name, a, b in zip(SIZES, least, most, strict=True)},
+            most_fixed_share=1.0 if fixed.max() > _HALF else float(max(fixed.sum(), _HALF)),
         )
 
     def predict(self, learned: Rows, asked: Rows) -> Floats:
@@ -194,6 +200,11 @@ class Measurements:
 
     def _candidates(self, rows: Rows) -> Floats:
         """Prices by tile, recipe and term, from the models in `rows`."""
+        if (key := rows.tobytes()) not in self._solved:
+            self._solved[key] = self._solve_tiles(rows)
+        return self._solved[key]
+
+    def _solve_tiles(self, rows: Rows) -> Floats:
         relative = self.amounts[:, rows] / self.values[rows, None]
         macs = np.asarray(self._units.names == "macs", float)
         if rows.sum() > MOST_MODELS_FOR_MACS_ALONE or not (relative[0] @ macs).all():

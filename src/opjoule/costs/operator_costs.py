@@ -10,7 +10,7 @@ measured operators, so it widens for a model that is unlike them, at two rates t
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from math import exp, hypot, log
+from math import exp, hypot, log, log1p
 from statistics import geometric_mean
 from typing import Annotated, NamedTuple, Self
 
@@ -38,7 +38,7 @@ from opjoule.costs.prediction import (
 )
 from opjoule.graph.profile import LoadedModel, Profile
 from opjoule.graph.steps import Step
-from opjoule.runtimes.litert import ANY, INVOCATION, MOVERS, SIZES, TILES, Term, Work
+from opjoule.runtimes.litert import ANY, FIXED, INVOCATION, MOVERS, SIZES, TILES, Term, Work
 
 POOR_FIT_ERROR = 0.15  # a median left-out error above this is said aloud
 MOST_MODELS_FOR_MACS_ALONE = 4  # even the coarse model has four prices, which would fit any four
@@ -105,13 +105,17 @@ class Prices:
     kinds: tuple[str, ...]
     sizes: dict[str, tuple[int, int]]  # the least and the most of each of SIZES
     scale_width: NotNegative = 0.0  # of a factor from the user's own measurement
+    # The most that the fixed costs, of the invocation and of each operator, are of a model's cost.
+    # Fitted to large models alone, they also stand for work that those all have, such as waking
+    # threads or 1,000 classes. So only the interval's upper end charges a tiny model them in full.
+    most_fixed_share: Annotated[float, Field(gt=0, le=1)] = 1.0
 
     def __post_init__(self) -> None:
         if set(self.sizes) != set(SIZES):
             raise ValueError(f"the sizes are {joined(list(SIZES))}")
 
     def estimate(self, work: Work) -> Estimate:
-        by_step, by_term, coverage = self._parts(work)
+        by_step, by_term, coverage, waived = self._parts(work)
         value = float(by_term.sum())
         if self.usual_width is None:
             return Estimate(value, None, by_step)
@@ -123,8 +127,10 @@ class Prices:
         shared = {kind: stretch * share for kind, share in unmeasured.items() if share}
         doublings = max(coverage.doublings_outside(work.total_sizes).tolist(), key=abs)
         shared |= {"size": _PER_DOUBLING_OUTSIDE * doublings, "scale": self.scale_width}
-        factor = exp(min(hypot(self.usual_width, *shared.values()), _WIDEST))
-        return Estimate(value, (value / factor, value * factor), by_step, self.usual_width, shared)
+        width = min(hypot(self.usual_width, *shared.values()), _WIDEST)
+        shared["fixed costs"] = log1p(waived / value) if waived else 0.0
+        interval = value / exp(width), value * exp(hypot(width, shared["fixed costs"]))
+        return Estimate(value, interval, by_step, self.usual_width, shared)
 
     def scaled(self, factor: float, width: float) -> Self:
         prices = {
@@ -153,7 +159,7 @@ class Prices:
             )
             for price, labels in unmeasured.items()
         ]
-        _, by_term, coverage = self._parts(work)
+        _, by_term, coverage, _ = self._parts(work)
         share = float(coverage.unmeasured_shares(by_term).sum())
         if not notices and share > _MUCH_UNMEASURED:
             said = f"{share:.0%} of its cost lies in work that the measured models have little of"
@@ -189,16 +195,25 @@ class Prices:
                     )
         return hints
 
-    def _parts(self, work: Work) -> tuple[list[float], Floats, Coverage]:
-        """The cost by step and by term, and how far the measured models cover those terms."""
+    def _parts(self, work: Work) -> tuple[list[float], Floats, Coverage, float]:
+        """The cost by step and by term, the terms' coverage, and the fixed cost that is waived."""
         terms, amounts = work.by_term
         prices = [self._price(term) for term in (*terms, INVOCATION)]
         by_tile = np.array([price.by_tile for price in prices]).T
         parts = (amounts * by_tile[:, None, :-1]).sum(axis=0)
+        by_term = np.append(parts.sum(axis=0), by_tile[:, -1].sum())
+        is_fixed = np.array([term in FIXED for term in (*terms, INVOCATION)])
+        fixed, rest, share = (
+            by_term[is_fixed].sum(),
+            by_term[~is_fixed].sum(),
+            self.most_fixed_share,
+        )
+        kept = np.ones(len(by_term))
+        if 0 < rest * share < fixed * (1 - share):
+            kept[is_fixed] = rest * share / (fixed * (1 - share))
         least, most = np.array([self.sizes[name] for name in SIZES], float).T
         coverage = Coverage(np.array([price.largest_share for price in prices]), least, most)
-        by_term = np.append(parts.sum(axis=0), by_tile[:, -1].sum())
-        return parts.sum(axis=1).tolist(), by_term, coverage
+        return (parts @ kept[:-1]).tolist(), by_term * kept, coverage, float(by_term @ (1 - kept))
 
     def _price(self, term: Term) -> Price:
         """An unmeasured kind pays the price that all kinds share, if its unit has one."""

@@ -7,15 +7,17 @@ microsecond on Arduino and the ESP32. Only the text form says how many milliseco
 import re
 from collections.abc import Sequence
 from itertools import cycle
-from math import inf
+from math import exp, inf
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+import numpy as np
+
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import refuse_if_larger
 from opjoule.common.text import printable
-from opjoule.costs.prediction import LATENCY, Prediction
+from opjoule.costs.prediction import LATENCY, Estimate, Prediction
 from opjoule.graph.profile import Profile
 
 MAX_BYTES = 10_000_000
@@ -33,6 +35,7 @@ _LIKELY_SCALES = (0.25, 10)  # a board is never much faster than its counted cyc
 _RATE_TOLERANCE = 1.02
 _SLOWEST_CORE_HZ = 4e6  # ticks that come faster are taken for the cycles of some core
 _MOST_UNEVEN = 2.2  # how far two layers of one kernel differ against their estimates on a board
+_WIDTH_LEAVES = 0.2  # of the layers' variance about one scale, where another width explains a log
 # A small layer's time is mostly the profiler's own, so all such layers are taken together.
 _SMALL_SHARE, _FEWEST_TICKS = 0.02, 20
 
@@ -60,11 +63,17 @@ def read_log(
             f"{path} counts no time, or negative time. Build with a micro_time.cc whose "
             "GetCurrentTimeTicks reads a timer of your board."
         )
-    tick_hz = tick_hz or _tick_hz(events, total / expected.estimates[LATENCY].value, clock_hz, path)
+    estimate = expected.estimates[LATENCY]
+    tick_hz = tick_hz or _tick_hz(events, total / estimate.value, clock_hz, path)
     least = max(_SMALL_SHARE * total, _FEWEST_TICKS)
     large = {steps: ticks for steps, ticks in groups.items() if ticks >= least}
     if not by_tag:
-        _refuse_other_sizes(large, expected, path, profile)
+        counted = estimate.by_step
+        scales = {at: own / tick_hz / counted[at] for (at,), own in large.items() if counted[at]}
+        uneven = _uneven_kernel(scales, expected.kernel_paths)
+        if cause := uneven or _other_width(scales, total / tick_hz, estimate, profile):
+            advice = "If it is the right file, give its whole latency in a table"
+            raise _another_model(path, profile, f"{cause}. {advice}")
     small = frozenset(step for steps in groups.keys() - large.keys() for step in steps)
     if (rest := total - sum(large.values())) >= least or not large:
         large[small] = rest
@@ -129,22 +138,40 @@ def _by_tag(events: Sequence[Event], profile: Profile, path: Path) -> dict[froze
     return {frozenset(own): first[tag] for tag, own in steps.items()}
 
 
-def _refuse_other_sizes(
-    ticks: dict[frozenset[int], float], expected: Prediction, path: Path, profile: Profile
-) -> None:
-    """The same design at another width has the same operators, but spreads its time otherwise."""
-    by_kernel: dict[str, dict[int, float]] = {}
-    for (step,), own in ticks.items():
-        if estimate := expected.estimates[LATENCY].by_step[step]:
-            by_kernel.setdefault(expected.kernel_paths[step], {})[step] = own / estimate
-    for ratios in by_kernel.values():
-        fast, slow = min(ratios, key=ratios.__getitem__), max(ratios, key=ratios.__getitem__)
-        if (uneven := ratios[slow] / ratios[fast]) > _MOST_UNEVEN:
-            cause = (
-                f"layers {fast} and {slow} run one kernel, yet against their estimates they differ "
-                f"{uneven:.1f}-fold. If it is the right file, give its whole latency in a table"
+def _uneven_kernel(scales: dict[int, float], kernel_paths: Sequence[str]) -> str | None:
+    """`scales` are layers' times over their estimates. A build moves those of one kernel alike."""
+    for kernel in dict.fromkeys(kernel_paths[step] for step in scales):
+        own = sorted((at for at in scales if kernel_paths[at] == kernel), key=scales.__getitem__)
+        if (uneven := scales[own[-1]] / scales[own[0]]) > _MOST_UNEVEN:
+            return (
+                f"layers {own[0]} and {own[-1]} run one kernel, yet against their estimates they "
+                f"differ {uneven:.1f}-fold"
             )
-            raise _another_model(path, profile, cause)
+    return None
+
+
+def _other_width(
+    scales: dict[int, float], total_s: float, estimate: Estimate, profile: Profile
+) -> str | None:
+    """Why a total that is unlikely on the board is that of the same design at another width.
+
+    A slow build scales all layers alike. A width scales those between the input and the output,
+    and twice over where a layer mixes hidden channels into hidden channels.
+    """
+    low, high = estimate.interval or (0, inf)
+    products = [step for step in profile.steps if step.macs]
+    if low <= total_s <= high or not products:
+        return None
+    mixing = {step.step for step in products[1:-1] if step.groups == 1}
+    first, last = products[0].step, products[-1].step
+    powers = np.array([(first <= step <= last) + (step in mixing) for step in scales])
+    if len(set(powers)) < 2:
+        return None
+    logs = np.log(list(scales.values()))
+    log_width = logs @ powers / (powers @ powers)
+    if np.mean((logs - log_width * powers) ** 2) >= _WIDTH_LEAVES * logs.var():
+        return None
+    return f"its layers take as long as with about {exp(log_width):.2g} times the channels"
 
 
 def _tick_hz(events: Sequence[Event], expected_hz: float, clock_hz: float, path: Path) -> float:

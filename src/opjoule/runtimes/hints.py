@@ -52,16 +52,11 @@ class Change(NamedTuple):
     rewrites: Rewrites
 
 
-def cycle_hints(
-    layers: Sequence[Layer], processor: Processor, counted: ModelCycles | None = None
-) -> list[Hint]:
-    """The changes worth making, the largest saving first. Each is priced as if made alone.
-
-    `counted` is what `count_cycles` gave for these layers, if the caller has it.
-    """
+def cycle_hints(layers: Sequence[Layer], processor: Processor) -> list[Hint]:
+    """The changes worth making, the largest saving first. Each is priced as if made alone."""
     if any(layer.custom for layer in layers):
         return []
-    model = PricedModel(layers, processor, counted or count_cycles(layers, processor))
+    model = PricedModel(layers, processor, count_cycles(layers, processor))
     runs = Counter(layer.step for layer in layers)
     plain = [x for x in layers if runs[x.step] == 1 and model.steps[x.step].priced]
     changes = [*_of_operators(plain, model), *_of_types(layers, plain), *_of_widths(plain, model)]

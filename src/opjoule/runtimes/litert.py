@@ -21,6 +21,7 @@ ANY = "any"  # the kind of a price that all operators share
 UNITS = ("operators", "weight bytes", "macs", "results", "elements", "taps", "positions", "reads")
 UNITS_OF_ANY = UNITS[:2]  # these are never told apart by kind
 INVOCATION = (ANY, "invocations")
+FIXED = (INVOCATION, (ANY, "operators"))  # the terms that do not grow with a layer
 
 SIZES = {"macs": "MACs", "output_bytes": "activation bytes", "parameter_bytes": "parameter bytes"}
 NUMBERS = (
