@@ -252,3 +252,13 @@ def test_a_sensor_too_slow_for_the_default_window_stops_and_names_one(sysfs, cap
         begin()
     begin(window_s=10)
     assert "only 10 of this meter's samples" in caplog.text
+
+
+def test_several_sockets_need_the_core_and_its_package(sysfs):
+    other = "class/powercap/intel-rapl:1"
+    write_files(sysfs, {f"{other}/name": "package-1", f"{other}/energy_uj": 0})
+    core, zone = {"inference_core": 0}, {"sensor": "package-0"}
+    for changes in ({}, core, zone):
+        with pytest.raises(OpjouleError, match="several CPU packages"):
+            sensor_of(resolve_rig("host-rapl", changes), System(sysfs))
+    assert "package-0" in sensor_of(resolve_rig("host-rapl", core, zone), System(sysfs)).boundary

@@ -172,3 +172,13 @@ def test_a_meter_that_freezes_briefly_at_a_plausible_value_breaks_its_trial(step
     windows = {"idle_before": Window(1, 6), "active": Window(7, 17), "idle_after": Window(18, 23)}
     found = reasons(evaluate(samples, windows, 0.01, PI, RULES).faults)
     assert found == ["stuck"] * bool(frozen.stop)
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [({}, ["wrong_shunt"]), ({"shunt_ohm": 0.002}, []), ({"max_idle_a": 1}, [])],
+)
+def test_an_ina226s_shunt_is_not_guessed_where_no_idle_range_would_show_it(changes, expected):
+    idle = Samples(TIME_S, POWER_W, current_a=POWER_W / 5)
+    rig = resolve_rig("host", {"meter": "ina226"}, changes)
+    assert reasons(validity.shunt_faults(idle, rig)) == expected

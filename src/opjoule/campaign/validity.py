@@ -7,12 +7,14 @@ import numpy as np
 from opjoule.bench.faults import Fault
 from opjoule.bench.inputs import Array
 from opjoule.bench.interfaces import Board, BoardState, Samples
+from opjoule.bench.meters.ina226 import Ina226Chip
 from opjoule.bench.settings import RigSettings
 from opjoule.bench.thresholds import Validity
 from opjoule.traces.faults import frozen_runs
 
 _FEW_SAMPLES = 8  # so few may all be equal on a sound meter that counts whole watts
 _LIVE_V = 0.5  # below any processor's supply
+_MARKINGS = "Set shunt_ohm to its marking: R002 is 0.002 Ω, R010 is 0.01 Ω, and R100 is 0.1 Ω."
 _BYPASSED_SHARE = 0.01  # of the least idle current, which no mistaken shunt explains
 
 
@@ -115,14 +117,15 @@ def shunt_faults(idle: Samples, rig: RigSettings) -> Iterator[Fault]:
     elif idle_a < (rig.min_idle_a or 0):
         amount = f"too little for this board at idle, under {rig.min_idle_a:g} A"
         limit = "lower min_idle_a"
+    elif most_a == np.inf and _shunt_is_assumed(rig):
+        detail = f"No idle range would show a wrong shunt, and {_shunt_ohm(rig):g} Ω is a guess."
+        yield Fault("wrong_shunt", f"{detail} {_MARKINGS}")
+        return
     else:
         return
     advice = "Does all of the board's current, and no other, pass the meter?"
     if shunt_ohm := _shunt_ohm(rig):
-        advice = (
-            f"Is the shunt {shunt_ohm:g} Ω? Set shunt_ohm to its marking: R002 is 0.002 Ω, "
-            "R010 is 0.01 Ω, and R100 is 0.1 Ω."
-        )
+        advice = f"Is the shunt {shunt_ohm:g} Ω? {_MARKINGS}"
     yield Fault(
         "wrong_shunt", f"{idle_a:.3g} A is {amount}. {advice} If the current is real, {limit}."
     )
@@ -141,6 +144,11 @@ def idle_faults(before_w: float, after_w: float, net_w: float, rules: Validity) 
 def _shunt_ohm(rig: RigSettings) -> float | None:
     """That of a meter whose shunt the user chooses."""
     return getattr(rig.meter, "shunt_ohm", None)
+
+
+def _shunt_is_assumed(rig: RigSettings) -> bool:
+    """INA226 modules are sold with shunts that differ fiftyfold."""
+    return isinstance(rig.meter, Ina226Chip) and "shunt_ohm" not in rig.meter.model_fields_set
 
 
 def _gaps(time_s: Array, period_s: float, rules: Validity) -> Iterator[Fault]:

@@ -56,6 +56,12 @@ class PowercapSensor:
         folders = map(posixpath.dirname, system.find(_COUNTERS))
         zones = [_Channel(folder, _name(system, folder)) for folder in folders]
         zone = _choose("powercap zone", zones, settings.sensor or "package-0")
+        several = sum(each.name.startswith("package") for each in zones) > 1
+        if several and zone.name != "psys" and None in (settings.sensor, host.rig.inference_core):
+            raise OpjouleError(
+                "This machine has several CPU packages, and a zone counts only one. Keep the work "
+                "in it, as with `--set inference_core=0 --set sensor=package-0`."
+            )
         folder = zone.folder
         self._system, self._counter = system, f"{folder}/energy_uj"
         self._range_uj = _integer(system, f"{folder}/max_energy_range_uj")
