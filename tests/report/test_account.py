@@ -71,7 +71,7 @@ def with_stratum(findings, **changes):
 )
 def test_the_first_screen_follows_the_data(energy, opening, better):
     result = told(board=1e-9 * energy)
-    summary = result.opening.ours.summary
+    summary = result.opening.summary
     assert summary.verdict == opening
     if better is not None:
         assert ("does better" in " ".join(summary.sentences)) == better
@@ -107,7 +107,7 @@ def test_an_answer_from_latency_does_not_pass_for_energy():
 
 def test_an_extreme_names_its_rig():
     result = told(a=1e-9 * MACS * np.exp(0.4 * OFFSET), b=1e-9 * MACS * np.exp(OFFSET))
-    assert answer(result, "trust").backing[0].endswith("more, on b, INT8.")
+    assert answer(result, "trust").backing[0].endswith("), on b, INT8.")
     assert answer(result, "pairs").backing[1].endswith("×, on b, INT8.")
     assert "of 100 comparisons, of up to 50 pairs" in answer(result, "pairs").backing[0]
 
@@ -156,10 +156,10 @@ def analysed(folder, rows=ROWS, **columns):
     return result, sentences
 
 
-def test_a_bare_table_claims_nothing_about_meters_or_tasks(tmp_path):
-    result, sentences = analysed(tmp_path)
+def test_a_bare_table_claims_nothing_about_meters_or_noise(tmp_path):
+    result, _ = analysed(tmp_path)
     assert result.headline.startswith("There is no usable energy in table.csv")
-    assert "pairs wrongly" in sentences["trust"] and "same-task" not in sentences["trust"]
+    assert "No repeats rule out noise" in " ".join(result.text.split())
 
 
 def test_a_predictor_known_for_some_models_is_not_ranked_with_the_rest(tmp_path):
@@ -183,7 +183,8 @@ def test_noise_and_undeployed_files_are_owned_up_to(tmp_path):
     findings = analyse(gather([campaign], None, simulated=False))
     findings.health = [replace(findings.health[0], undeployed=2)]
     account, cost = account_of(findings), findings.strata[0].trust
-    assert f"leaves open {cost.reversed - cost.wrong} more pairs" in detail(account, "trust")
+    unsure = percent((cost.reversed - cost.wrong) / cost.pairs)
+    assert f"A further {unsure} came out reversed" in " ".join(answer(account, "trust").backing)
     expected = {"standin": {}, "noisy": {"rigs": ["host"]}, "undeployed": {"files": 2}}
     assert cautions(account) == expected
 

@@ -22,8 +22,6 @@ from tests.report.browser import inspect_page
 
 pytestmark = pytest.mark.slow
 
-pytestmark = pytest.mark.slow
-
 HOSTILE = '=<img src=x onerror="document.body.remove()">$x^$'
 ONE_FAMILY = corpus().query("family == 'std_conv'")
 
@@ -140,7 +138,7 @@ def test_every_axis_has_its_unit_and_every_link_its_file(report):
             each.text for each in ElementTree.parse(path).iter("{http://www.w3.org/2000/svg}text")
         ]
         lists_rows = path.name.startswith(
-            ("paper-1", "paper-2", "paper-3", "errors", "pairs", "validity", "rigs")
+            ("paper-1", "paper-2", "paper-3", "errors", "pairs", "rigs")
         )
         with_unit = [label for label in labels if re.fullmatch(r".+ \(.+\)", label)]
         assert len(with_unit) >= (1 if lists_rows else 2), path.name
@@ -264,7 +262,7 @@ def test_calibration_graphs_enter_only_the_comparison_that_names_them(tmp_path):
     costs = condition["held_out"]["per_operator"]
     assert (costs["n_models"], list(costs["by_family"])) == (8, ["f2", "f4", "f6", "f8"])
     assert costs["error"] < 0.1
-    assert "per-operator costs" in prose(tmp_path / "out")
+    assert "the cost model" in prose(tmp_path / "out")
 
 
 def test_pairs_declared_after_measuring_are_never_called_prespecified(tmp_path):

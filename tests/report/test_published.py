@@ -58,6 +58,8 @@ def test_no_verdict_claims_a_test_or_a_pair_that_the_data_lack(out):
     assert "not tested" in answers["platforms"]["verdict"]
     assert "3.15×). Those two are no matched" in answers["pairs"]["others"][-1]["backing"]
     assert "cannot confirm" in answers["memory"]["verdict"]
+    assert "inferred from these" in answers["memory"]["others"][0]["backing"]
+    assert (out / "figures/headlines.svg").read_text().count("inferred from these") == 1
     latency = answers["tracking"]["others"][-1]
     assert latency["about"] == "Latency on the STM32L4R5" and "energy" not in str(latency)
 

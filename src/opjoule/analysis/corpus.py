@@ -23,7 +23,7 @@ _PAPERS_WIDTHS = {
 
 # The paper's own thresholds, whatever this study has frozen.
 _THEIRS = AnalysisSettings(pair_mac_difference=0.10, screen_mac_difference=0.50)
-_CLOSEST = {
+_CLOSEST: dict[str, tuple[str | float, ...]] = {
     "cifar10": ("CIFAR-10", "std_conv_32 / dw_conv_64", 1.074, 288.9, 178.4),
     "speech_commands": ("Speech Commands", "kws_std_conv_32 / kws_dw_conv_64", 0.203, 297.5, 120.2),
 }
@@ -88,9 +88,8 @@ def _beside_paper(corpus: pd.DataFrame, validation: pd.DataFrame | None) -> list
     wide = screen(corpus, _THEIRS)
     increase = wide["byte_access_proxy_increase"]
     close = wide["mac_difference"] < _THEIRS.pair_mac_difference
-    activations, proxy = (
-        int8[key].to_numpy(float) for key in ("activation_bytes", "byte_access_proxy")
-    )
+    counts = int8[["activation_bytes", "byte_access_proxy"]].to_numpy(float).T
+    against = "Activation bytes against proxy"
 
     def total(*columns: str) -> int | None:
         return None if validation is None else int(validation[list(columns)].sum().sum())
@@ -112,43 +111,22 @@ def _beside_paper(corpus: pd.DataFrame, validation: pd.DataFrame | None) -> list
             _rounded(100 * increase.max(), 1),
             "we count the final output once, and not also as an intermediate",
         ),
-        PaperFigure(
-            "Activation bytes against proxy, Pearson",
-            0.504,
-            _rounded(pearson(activations, proxy), 3),
-            _OUR_DESIGN,
-        ),
-        PaperFigure(
-            "Activation bytes against proxy, Spearman",
-            0.546,
-            _rounded(spearman(activations, proxy), 3),
-            _OUR_DESIGN,
-        ),
+        PaperFigure(f"{against}, Pearson", 0.504, _rounded(pearson(*counts), 3), _OUR_DESIGN),
+        PaperFigure(f"{against}, Spearman", 0.546, _rounded(spearman(*counts), 3), _OUR_DESIGN),
     ]
 
 
 def _closest(combinations: pd.DataFrame, task: str) -> list[PaperFigure]:
-    title, pair_name, *theirs = _CLOSEST[task]
-    ours: list[Value] = [None] * 4
-    if len(combinations):
-        pair = combinations.iloc[0]
-        ours = [
-            f"{pair['standard']} / {pair['depthwise']}",
-            _rounded(100 * pair["mac_difference"], 3),
-            _rounded(100 * pair["activation_bytes_increase"], 1),
-            _rounded(100 * pair["byte_access_proxy_increase"], 1),
-        ]
-    published: list[Value] = [pair_name, *theirs]
-    figures = [
-        "closest pair",
-        "MAC difference (%)",
-        "activation bytes increase (%)",
-        "byte-access proxy increase (%)",
-    ]
-    return [
-        PaperFigure(f"{title}: {figure}", paper, own)
-        for figure, paper, own in zip(figures, published, ours, strict=True)
-    ]
+    title, *theirs = _CLOSEST[task]
+    pair = combinations.reset_index(drop=True).reindex([0]).iloc[0]  # all missing if there is none
+    ours = {
+        "closest pair": f"{pair['standard']} / {pair['depthwise']}" if len(combinations) else None,
+        "MAC difference (%)": _rounded(100 * pair["mac_difference"], 3),
+        "activation bytes increase (%)": _rounded(100 * pair["activation_bytes_increase"], 1),
+        "byte-access proxy increase (%)": _rounded(100 * pair["byte_access_proxy_increase"], 1),
+    }
+    figures = zip(ours.items(), theirs, strict=True)
+    return [PaperFigure(f"{title}: {figure}", paper, own) for (figure, own), paper in figures]
 
 
 def _rounded(value: float | None, digits: int) -> float | None:

@@ -1,10 +1,10 @@
 """The whole analysis: every question is asked here, before anything is worded or drawn."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from statistics import median
-from typing import Self
+from typing import Protocol, Self, TypeVar
 
 import pandas as pd
 
@@ -18,6 +18,22 @@ from opjoule.analysis.suspect_readings import check_readings
 from opjoule.common.units import OUTCOMES
 
 LATENCY = "latency_s"
+
+
+class Located(Protocol):
+    """Any finding about one outcome, on one rig at one precision."""
+
+    @property
+    def rig(self) -> str: ...
+
+    @property
+    def precision(self) -> str: ...
+
+    @property
+    def outcome(self) -> str: ...
+
+
+Found = TypeVar("Found", bound=Located)
 
 
 @dataclass(frozen=True)
@@ -100,6 +116,10 @@ class Findings:
     def features(self, rig: str) -> bool:
         return not self.featured or rig in self.featured
 
+    def shown(self, found: Iterable[Found]) -> list[Found]:
+        """Those of the findings that are about a featured rig."""
+        return [each for each in found if self.features(each.rig)]
+
     def leads(self, rig: str, outcome: str) -> bool:
         """Whether this is the first outcome that the rig has, by which the report answers."""
         return self._lead_outcomes.get(rig) == outcome
@@ -137,11 +157,11 @@ def having(strata: Sequence[Stratum], predictor: str) -> list[Stratum]:
 
 
 def typical_error(strata: Sequence[Stratum], predictor: str) -> float:
-    return median(each.lead.held_out[predictor].error for each in strata)
+    return median(each.miss(predictor) for each in strata)
 
 
 def misses_of(strata: list[Stratum]) -> Misses:
-    errors = [each.lead.held_out["macs"].error for each in strata]
+    errors = [each.miss() for each in strata]
     rivals = {
         name: typical_error(strata, name)
         for name in strata[0].lead.held_out

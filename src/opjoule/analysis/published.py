@@ -5,6 +5,7 @@ most, so they are only described.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,29 +58,11 @@ class RigFit:
 
 
 @dataclass(frozen=True)
-class TinyRig:
-    """One submission to MLPerf Tiny."""
-
-    rig: str
-    system: str
-    measured_by: str
-    round: str
-    runtime: str | None  # where our table records it
-    accelerator: bool
-    credit: str
-    energy_per_mac_j: dict[str, float]  # by model
-    slope: float | None  # of log energy on log MACs
-    # The median miss of a model's energy per MAC from the others'. It needs every model.
-    macs_error: float | None
-    depthwise_ratio: float | None  # DEPTHWISE's energy per MAC over STANDARD's
-
-
-@dataclass(frozen=True)
 class TinyRigs:
     boundary: str
     macs: dict[str, int]  # of each model's file, fewest first
     repeats: list[str]  # submissions that only give an earlier round's figures again
-    rigs: list[TinyRig]
+    rigs: list[dict[str, Any]]  # one for each submission
     # Medians over the rigs with no accelerator.
     median_slope: float
     median_macs_error: float
@@ -193,17 +176,15 @@ def _like_with_like(whole: Findings, chips: list[str]) -> list[RigFit]:
 
 
 def _describe_tiny() -> TinyRigs:
-    listed, results = (
-        tables.tiny_rigs(),
-        tables.tiny_results().sort_values("file_macs", kind="stable"),
-    )
+    listed = tables.tiny_rigs()
+    results = tables.tiny_results().sort_values("file_macs", kind="stable")
     macs = dict(zip(results["model"], results["file_macs"].tolist(), strict=True))
     rigs = [
         _tiny_rig(rig, results[results["rig"] == rig["rig"]], len(macs))
         for _, rig in listed[~listed["repeat"]].iterrows()
     ]
-    plain = pd.DataFrame([rig for rig in rigs if not rig.accelerator])
-    ratios = np.array([rig.depthwise_ratio for rig in rigs if rig.depthwise_ratio])
+    table = pd.DataFrame(rigs)
+    plain, ratios = table[~table["accelerator"]], table["depthwise_ratio"].dropna()
     return TinyRigs(
         boundary=TINY_BOUNDARY,
         macs=macs,
@@ -217,22 +198,21 @@ def _describe_tiny() -> TinyRigs:
     )
 
 
-def _tiny_rig(rig: pd.Series, results: pd.DataFrame, all_models: int) -> TinyRig:
-    macs, energy_j = (results.set_index("model")[key] for key in ("macs", "gross_energy_j"))
+def _tiny_rig(rig: pd.Series, results: pd.DataFrame, all_models: int) -> dict[str, Any]:
+    """A submission with its figures, each of which is missing where it ran too few models."""
+    macs, energy_j = (results.set_index("model")[key] for key in ("macs", ENERGY))
     per_mac_j = energy_j / macs
-    slope = error = ratio = None
+    slope = error = np.nan
     if len(results) >= _MODELS_FOR_SLOPE:
-        slope = float(np.polyfit(np.log(macs), np.log(energy_j), 1)[0])
-    if len(results) == all_models:
+        slope = np.polyfit(np.log(macs), np.log(energy_j), 1)[0]
+    if len(results) == all_models:  # each model's energy per MAC is predicted from the others'
         logs = np.log(per_mac_j)
         error = median_error((logs.sum() - logs) / (all_models - 1) - logs)
-    if {DEPTHWISE, STANDARD} <= set(per_mac_j.index):
-        ratio = float(per_mac_j[DEPTHWISE] / per_mac_j[STANDARD])
-    return TinyRig(
-        **rig[["rig", "system", "measured_by", "round", "accelerator", "credit"]].to_dict(),
-        runtime=rig["runtime"] if pd.notna(rig["runtime"]) else None,
-        energy_per_mac_j=per_mac_j.to_dict(),
-        slope=slope,
-        macs_error=error,
-        depthwise_ratio=ratio,
-    )
+    described = rig[["rig", "system", "measured_by", "round", "runtime", "accelerator", "credit"]]
+    return {
+        **described.to_dict(),
+        "energy_per_mac_j": per_mac_j.to_dict(),
+        "slope": slope,
+        "macs_error": error,
+        "depthwise_ratio": per_mac_j.get(DEPTHWISE, np.nan) / per_mac_j.get(STANDARD, np.nan),
+    }

@@ -50,7 +50,7 @@ def analysis_json(account: Account) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "simulated": evidence.simulated,
         "headline": opening.headline,
-        "summary": opening.ours and opening.ours.summary,
+        "summary": opening.summary,
         "cautions": opening.cautions,
         "warnings": findings.warnings,
         "answers": [

@@ -24,9 +24,17 @@ from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike
 
 from opjoule.analysis.evidence import Evidence
-from opjoule.analysis.findings import Findings
+from opjoule.analysis.findings import Findings, Located
 from opjoule.analysis.questions.strata import Stratum
-from opjoule.report.words import Located, capital, credit_of, outcome_name, quantity, setup_of, slug
+from opjoule.report.words import (
+    capital,
+    credit_of,
+    outcome_name,
+    quantity,
+    setup_of,
+    slug,
+    unit_for,
+)
 
 WIDTH_IN = 4.0
 MAX_PANELS = 16  # of one figure; the tables hold every condition
@@ -55,6 +63,7 @@ _STYLE: dict[Any, Any] = {
     "legend.handletextpad": 0.4,
     "legend.handlelength": 1.4,
     "lines.linewidth": 1,
+    "lines.markersize": 4,
     "text.parse_math": False,  # a $ in a name is a $
     "svg.fonttype": "none",  # text stays text, which an author can edit
     "pdf.fonttype": 42,
@@ -94,8 +103,16 @@ class Canvas:
         lead: bool = True,
         credit: str = "",
         stamp: str = "",
+        rows: Sequence[str] = (),
+        row_in: float = 0.2,
     ) -> Iterator[Axes]:
-        """One drawing of a figure. `credit` replaces the evidence's, and `stamp` warns in red."""
+        """One drawing of a figure, with a legend of whatever is drawn with a label.
+
+        `credit` replaces the evidence's, and `stamp` warns in red. `rows` name y = 0, 1, … from
+        the top down, and then set the height.
+        """
+        if rows:
+            height_in = 0.7 + len(rows) * (row_in + 0.11 * any("\n" in row for row in rows))
         credits = textwrap.wrap(plain(credit or self._credit, 200), 66)
         stamps = [(text, VERMILION) for text in (self._mark, stamp) if text]
         stamps += [(line, GREY) for line in credits]
@@ -114,7 +131,12 @@ class Canvas:
             height_in += _LINE_IN * (len(lines) + len(stamps))
             drawing = Figure((WIDTH_IN, height_in), layout=layout)
             drawing.suptitle(heading, x=0.01, ha="left", fontsize=8, fontweight="bold")
-            yield drawing.add_subplot()
+            axes = drawing.add_subplot()
+            if rows:
+                label_rows(axes, rows)
+            yield axes
+            labelled = {each.get_label(): each for each in axes.get_legend_handles_labels()[0]}
+            legend(axes, list(labelled.values()))
             for row, (text, colour) in enumerate(stamps, start=len(lines) + 1):
                 height = 1 - (0.02 + _LINE_IN * row) / drawing.get_figheight()
                 drawing.text(0.01, height, text, color=colour, fontsize=7)
@@ -130,13 +152,14 @@ class Canvas:
         self.panels.append(Panel(figure, name, title, lead, _lean(named), pdf))
 
     def panel_of(
-        self, figure: str, finding: Located, height_in: float = 2.8
+        self, figure: str, finding: Located, about: str = "", rows: Sequence[str] = ()
     ) -> AbstractContextManager[Axes]:
         """A panel about one outcome of one rig and precision, with its title and credit."""
         evidence, rig, outcome = self._findings.evidence, finding.rig, finding.outcome
         title = f"{capital(outcome_name(outcome, evidence))} on {setup_of(finding, evidence)}"
+        title += f": {about}" * bool(about)
         key, lead = f"{rig}-{finding.precision}-{outcome}", self._findings.leads(rig, outcome)
-        return self.panel(figure, title, key, height_in, lead, credit_of(rig, evidence))
+        return self.panel(figure, title, key, 2.8, lead, credit_of(rig, evidence), rows=rows)
 
     def dots(
         self, axes: Axes, x: ArrayLike, y: ArrayLike, names: Iterable[str], **style: Any
@@ -153,36 +176,40 @@ class Canvas:
         return self._styles[family][0]
 
     def points(
-        self,
-        axes: Axes,
-        family: pd.Series,
-        x: pd.Series,
-        y: pd.Series,
-        size: float = 4.5,
-        names: pd.Series | None = None,
-    ) -> list[Line2D]:
-        """Draw each family in its own style, and return their entries for a legend."""
-        columns = {"family": family, "x": x, "y": y, "name": family if names is None else names}
+        self, axes: Axes, family: pd.Series, x: pd.Series, y: pd.Series, names: pd.Series
+    ) -> None:
+        """Points in the style of their families."""
+        columns = {"family": family, "x": x, "y": y, "name": names}
         rows = thinned(pd.DataFrame(columns).sort_values("family", kind="stable"))
         groups = rows.groupby("family").indices
         across, up, named = (rows[key].to_numpy() for key in ("x", "y", "name"))
-        return [
-            self.dots(
-                axes,
-                across[groups[name]],
-                up[groups[name]],
-                named[groups[name]],
-                marker=marker,
-                color=colour,
-                markersize=size * (1 if marker in "osD" or colour == INK else 1.25),
-                markerfacecolor="none" if colour == INK else colour,
-                markeredgecolor=INK if colour == INK else "white",
-                markeredgewidth=0.8 if colour == INK else 0.3,
-                label=plain(name, 24),
-            )
-            for name, (colour, marker) in self._styles.items()
-            if name in groups
-        ]
+        for name, (colour, marker) in self._styles.items():
+            if (own := groups.get(name)) is not None:
+                self.dots(
+                    axes,
+                    across[own],
+                    up[own],
+                    named[own],
+                    marker=marker,
+                    color=colour,
+                    markersize=4.2 if marker in "osD" or colour == INK else 5.2,
+                    markerfacecolor="none" if colour == INK else colour,
+                    markeredgecolor=INK if colour == INK else "white",
+                    markeredgewidth=0.8 if colour == INK else 0.3,
+                    label=f" {plain(name, 24)}",  # a legend skips a label that starts with _
+                )
+
+
+def bars(
+    axes: Axes, values: ArrayLike, texts: Iterable[str], place: int = 0, of: int = 1, **style: Any
+) -> None:
+    """A bar in each row, with a text at its end. Several series each take a `place` in it."""
+    lengths, height = np.asarray(values, float), 0.8 / of
+    rows = np.arange(len(lengths)) + height * (place - (of - 1) / 2)
+    axes.barh(rows, lengths, 0.92 * height, **style)
+    for text, end in zip(texts, zip(lengths.clip(0), rows, strict=True), strict=True):
+        axes.annotate(text, end, (3, 0), textcoords="offset points", va="center", fontsize=7)
+    axes.set_xlim(min(0, 1.1 * axes.dataLim.x0), 1.4 * max(1, axes.dataLim.x1))
 
 
 def legend(axes: Axes, entries: Sequence[Any]) -> None:
@@ -207,11 +234,18 @@ def _legend_width(labels: list[str], columns: int) -> int:
     return sum(5 + max(map(len, labels[a:b]), default=0) for a, b in pairwise(starts))
 
 
-def log_axis(axes: Axes, which: Literal["x", "y"], label: str, ticks: int = 7) -> None:
-    """Make an axis logarithmic, with plain numbers spaced for what has been drawn."""
-    axes.set(**{f"{which}scale": "log", f"{which}label": label})
+def log_axis(
+    axes: Axes, which: Literal["x", "y"], label: str, outcome: str = "", ticks: int = 7
+) -> None:
+    """Make an axis logarithmic, with plain numbers spaced for what has been drawn.
+
+    An `outcome` is drawn in SI units, and read in the unit that suits its range.
+    """
+    axes.set(**{f"{which}scale": "log"})
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = axes.get_xlim() if which == "x" else axes.get_ylim()
+    unit, size = unit_for(outcome, math.sqrt(low * high)) if outcome else ("", 1)
+    axis.set_label_text(f"{label} ({unit})" if outcome else label)
     decades = math.log10(high / low)
     if decades < 0.8:
         axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
@@ -219,7 +253,7 @@ def log_axis(axes: Axes, which: Literal["x", "y"], label: str, ticks: int = 7) -
         steps = (1, 2, 5) if 3 * decades < ticks else (1, 3) if 2 * decades < ticks else (1,)
         axis.set_major_locator(LogLocator(subs=steps, numticks=ticks + 2 if decades < 6 else 4))
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.9g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value / size:,.9g}"))
     axis.grid(True)
 
 

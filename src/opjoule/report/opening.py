@@ -7,6 +7,8 @@ with what others measured.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from opjoule.analysis.findings import LATENCY, Findings, Misses, having
 from opjoule.analysis.published import Headline
 from opjoule.analysis.questions.q3_predictors import ADDITIVE, PER_OPERATOR, WITH_ACTIVATIONS
@@ -24,18 +26,11 @@ from opjoule.report.sections import SECTIONS
 from opjoule.report.sections.health import calibration_note
 from opjoule.report.sections.methods import introduce_rigs
 from opjoule.report.sections.q3_predictors import PREDICTED, calibration_sentence
-from opjoule.report.words import (
-    capital,
-    clearly_below,
-    count,
-    extent,
-    listing,
-    percent,
-    setup_of,
-    source_name,
-    subject,
-)
+from opjoule.report.words import capital, clearly_below, count, listing, percent, predictor_name
 
+# The one published figure that is no clean test, which must say so wherever it stands.
+INFERRED_ON = "ESP32-S3"
+INFERRED = "The kernel model's clock and caches were inferred from these same measurements."
 _RIVALS = {
     PER_OPERATOR: "opjoule's cost model, which prices each operator in the file,",
     WITH_ACTIVATIONS: "Adding the bytes that the layers write (activations) to MACs",
@@ -50,13 +45,6 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class OwnSummary:
-    summary: Summary | None
-    rigs: str
-    real: bool  # it is of measured energy
-
-
-@dataclass(frozen=True)
 class PublishedSummary:
     verdict: str
     sentences: list[tuple[str, str]]  # for each kind of hardware
@@ -64,8 +52,8 @@ class PublishedSummary:
     headlines: Sequence[Headline]
     notice: str = (
         "opjoule's cost model prices each operator in a file, and its kernel model counts a "
-        "microcontroller's cycles. The ESP32-S3's clock and caches were inferred from these "
-        f"measurements, which flatters the latter. {MLCOMMONS_NOTICE}"
+        "microcontroller's cycles. What does best was picked with hindsight. "
+        f"On Linux, {MLCOMMONS_NOTICE[0].lower()}{MLCOMMONS_NOTICE[1:]}"
     )
 
 
@@ -74,7 +62,9 @@ class Opening:
     headline: str  # what the reader must know before any number
     cautions: list[str]  # what else bears on every answer
     notice: str
-    ours: OwnSummary | None = None
+    own: bool = False  # the report is on our own trials or tables
+    summary: Summary | None = None  # of those
+    rigs: str = ""
     published: PublishedSummary | None = None
     published_first: bool = False
     asides: Sequence[tuple[Section, Sequence[str]]] = ()  # what sections add to the first screen
@@ -83,7 +73,7 @@ class Opening:
         if not (self.published and self.published_first):
             return PREDICTED
         _draw_headlines(canvas, self.published)
-        caption = "Shorter is better. A line spans the rigs and precisions."
+        caption = "Shorter is better. A range is over rigs and precisions."
         return Figure(["headlines"], "How far predictions miss", caption)
 
 
@@ -91,13 +81,14 @@ def open_with(findings: Findings, published: Sequence[Headline] = ()) -> Opening
     """The opening of a report on our own trials or tables, beside any `published` headlines."""
     theirs = summarise_published(published) if published else None
     first = bool(theirs and findings.corpus and findings.corpus.paper and not findings.has_energy)
-    real = findings.has_energy and not findings.evidence.simulated
     asides = {each: each.opening(findings) for each in SECTIONS if each.applies(findings)}
     return Opening(
         headline=_headline(findings),
         cautions=cautions(findings),
         notice=theirs.notice if theirs and first else findings.evidence.credit,
-        ours=OwnSummary(_summarise(findings, real), introduce_rigs(findings), real),
+        own=True,
+        summary=_summarise(findings),
+        rigs=introduce_rigs(findings),
         published=theirs,
         published_first=first,
         asides=[(section, sentences) for section, sentences in asides.items() if sentences],
@@ -130,30 +121,31 @@ def _headline(findings: Findings) -> str:
     return f"Energy was measured on {', '.join(metered)}.{rest}"
 
 
-def _summarise(findings: Findings, real: bool) -> Summary | None:
+def _summarise(findings: Findings) -> Summary | None:
     if not findings.strata:
         return None
     if not (misses := findings.misses):
         return Summary(
-            f"These data cannot say how well MACs predict {subject(findings)}.",
+            f"These data cannot say how well MACs predict {words.subject(findings)}.",
             [f"{capital(findings.answering[0].lead.macs.reason)}."],
         )
     manner = words.grade(misses, findings.evidence.settings.margin)
     # Only real energy answers the title's question with a yes or a no.
+    real = findings.has_energy and not findings.evidence.simulated
     reply = {"well": "Yes. ", "poorly": "No. "}.get(manner, "") if real else ""
-    verdict = f"{reply}MACs predict {subject(findings)} {manner}."
+    verdict = f"{reply}MACs predict {words.subject(findings)} {manner}."
     return Summary(verdict, [*_miss_sentences(findings, misses), *calibration_sentence(findings)])
 
 
 def _miss_sentences(findings: Findings, misses: Misses) -> Iterator[str]:
     yield (
-        f"An estimate from MACs misses the {subject(findings)} of an unfamiliar model by "
+        f"An estimate from MACs misses the {words.subject(findings)} of an unfamiliar model by "
         f"{words.typical_miss(misses)}."
     )
     first, named = findings.scored[0], ["macs"]
     if misses.rival and misses.rival_error is not None:
         if clearly_below(misses.rival_error, misses.macs):
-            name = _RIVALS.get(misses.rival, f"An estimate from {source_name(misses.rival)}")
+            name = _RIVALS.get(misses.rival, f"An estimate from {predictor_name(misses.rival)}")
             yield f"{name} does better, and misses by {percent(misses.rival_error)}."
             named.append(misses.rival)
         else:
@@ -163,9 +155,9 @@ def _miss_sentences(findings: Findings, misses: Misses) -> Iterator[str]:
         yield f"An estimate from latency, which needs the board, misses by {error}."
         named += [LATENCY] * len(having([first], LATENCY))
     if len(findings.scored) > 1:
-        figures = joined([percent(first.lead.held_out[name].error) for name in named])
+        figures = joined([percent(first.miss(name)) for name in named])
         figures = f"those misses are {figures}" if len(named) > 1 else f"it is {figures}"
-        yield f"On {setup_of(first, findings.evidence)}, {figures}."
+        yield f"On {words.setup_of(first, findings.evidence)}, {figures}."
 
 
 def cautions(findings: Findings) -> list[str]:
@@ -194,11 +186,11 @@ def _about_rigs(findings: Findings) -> Iterator[Notice]:
         yield Notice(
             "noisy",
             f"{listing(rigs)} {'were' if len(rigs) > 1 else 'was'} noisy: one model's trials "
-            f"typically vary by {extent(noisy.values(), percent)}. That widens the intervals, adds "
-            "to every predictor's error and hides wrong rankings.",
+            f"typically vary by {words.extent(noisy.values(), percent)}. That widens the "
+            "intervals, adds to every predictor's error and hides wrong rankings.",
             rigs=rigs,
         )
-    errors = {setup_of(each, evidence): _cost_model_error(each) for each in findings.leading}
+    errors = {words.setup_of(each, evidence): _cost_model_error(each) for each in findings.leading}
     if poor := [
         f"{name} ({error:.1%})" for name, error in errors.items() if error > POOR_FIT_ERROR
     ]:
@@ -270,40 +262,37 @@ def _outcome(headline: Headline) -> str:
     return "latency" if headline.outcome == LATENCY else "energy"
 
 
+def _inferred(headline: Headline) -> bool:
+    return (headline.hardware, headline.misses.rival) == (INFERRED_ON, "kernel_cycles")
+
+
 def _published_misses(headline: Headline) -> str:
     misses = headline.misses
     text = f"MACs miss {_outcome(headline)} by {percent(misses.macs)}"
     if misses.rival and misses.rival_error and clearly_below(misses.rival_error, misses.macs):
-        rival = capital(source_name(misses.rival))
-        return f"{text}. {rival} does better, at {percent(misses.rival_error)}."
+        rival = capital(predictor_name(misses.rival))
+        doubt = ", though its settings were inferred from these results" * _inferred(headline)
+        return f"{text}. {rival} does better, at {percent(misses.rival_error)}{doubt}."
     return f"{text}, and nothing else from the file does clearly better."
 
 
 def _draw_headlines(canvas: Canvas, published: PublishedSummary) -> None:
+    def of_macs(misses: Misses) -> str:
+        spread = words.extent([misses.lowest, misses.highest], percent)
+        return percent(misses.macs) + f" ({spread})" * (misses.n_rigs > 1)
+
+    def of_rival(headline: Headline) -> str:
+        error, name = headline.misses.rival_error or 0, predictor_name(headline.misses.rival or "")
+        return f"{percent(error)}, {name}{' (settings inferred from these)' * _inferred(headline)}"
+
     rows, title = published.headlines, "Misses on hardware that others measured"
+    labels = [f"{each.hardware},\n{_outcome(each)}" for each in rows]
+    macs, best = 100 * np.array([(h.misses.macs, h.misses.rival_error) for h in rows], float).T
     credit = f"{published.credit} {UNVERIFIED}"
-    with canvas.panel("headlines", title, "", 0.6 + 0.5 * len(rows), credit=credit) as axes:
-        for row, misses in enumerate(each.misses for each in rows):
-            of_macs = axes.barh(
-                row - 0.18, 100 * misses.macs, 0.33, color=draw.VERMILION, label="MACs"
-            )
-            axes.hlines(
-                row - 0.18, 100 * misses.lowest, 100 * misses.highest, draw.INK, linewidth=0.7
-            )
-            ends = {percent(misses.macs): (100 * misses.highest, row - 0.18)}
-            if misses.rival and misses.rival_error is not None:
-                error = 100 * misses.rival_error
-                best = axes.barh(
-                    row + 0.18, error, 0.33, color=draw.BLUE, label="best from the file"
-                )
-                ends[f"{percent(misses.rival_error)}, {source_name(misses.rival)}"] = (
-                    error,
-                    row + 0.18,
-                )
-            for text, end in ends.items():
-                axes.annotate(text, end, (3, -2.5), textcoords="offset points", fontsize=7)
-        draw.label_rows(axes, [f"{each.hardware},\n{_outcome(each)}" for each in rows])
-        axes.set(
-            xlabel="Median miss (%)", xlim=(0, 125 * max(each.misses.highest for each in rows))
+    with canvas.panel("headlines", title, credit=credit, rows=labels, row_in=0.36) as axes:
+        texts = [of_macs(each.misses) for each in rows]
+        draw.bars(axes, macs, texts, 0, 2, color=draw.VERMILION, label="MACs")
+        draw.bars(
+            axes, best, map(of_rival, rows), 1, 2, color=draw.BLUE, label="best from the file"
         )
-        draw.legend(axes, [of_macs, best])
+        axes.set_xlabel("Median miss (%)")

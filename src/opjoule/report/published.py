@@ -22,21 +22,12 @@ from opjoule.report import draw
 from opjoule.report.account import Account, analysis_json, answer_of, metrics_json
 from opjoule.report.draw import Canvas
 from opjoule.report.folder import PAGE, refuse_clashes, save_report
-from opjoule.report.opening import Opening, cautions, summarise_published
+from opjoule.report.opening import INFERRED, INFERRED_ON, Opening, cautions, summarise_published
 from opjoule.report.page import report_files
 from opjoule.report.rows import frame, jsonable
 from opjoule.report.section import Answer, Block, Figure, Fold, Section, Table, Template
 from opjoule.report.sections import SECTIONS
-from opjoule.report.words import (
-    clearly_below,
-    count,
-    extent,
-    listing,
-    number,
-    percent,
-    rig_name,
-    times,
-)
+from opjoule.report.words import clearly_below, count, extent, listing, number, percent, times
 
 _KINDS = {False: ("Linux boards", draw.BLUE), True: ("microcontrollers", draw.VERMILION)}
 _OUTCOMES = {ENERGY: "energy", LATENCY: "latency"}
@@ -59,12 +50,8 @@ def write_published_report(published: PublishedFindings, out: Path) -> None:
         f"microcontrollers.int8.{ENERGY}.macs_error": tiny.median_macs_error,
         f"microcontrollers.int8.{ENERGY}.depthwise_ratio": tiny.median_depthwise_ratio,
     }
-    save_report(
-        out,
-        files,
-        analysis_json(account) | jsonable(more),
-        metrics_json(account) | jsonable(medians),
-    )
+    analysis, metrics = analysis_json(account), metrics_json(account)
+    save_report(out, files, analysis | jsonable(more), metrics | jsonable(medians))
 
 
 def _account(published: PublishedFindings) -> Account:
@@ -91,6 +78,9 @@ def _account(published: PublishedFindings) -> Account:
         for section in sections
         if section.answer
     }
+    for about, answer in answers["memory"].items():
+        if INFERRED_ON in about:
+            answers["memory"][about] = replace(answer, backing=[*answer.backing, INFERRED])
     kinds = {"Microcontrollers against Linux boards": _kinds_answer(published)}
     answers["platforms"] = kinds | answers["platforms"]
     answers["pairs"]["Energy on MLPerf Tiny's rigs"] = _tiny_pair_answer(published.tiny)
@@ -116,7 +106,7 @@ def _cautions(published: PublishedFindings) -> list[str]:
     fewest = min(each.rows["macs"].min() for each in published.parts[0].strata)
     sizes = listing(
         f"{each.plain.n_models} models in {each.plain.n_families} families on the "
-        f"{rig_name(each.rig, part.evidence)}"
+        f"{part.evidence.rig_names[each.rig]}"
         for part in published.parts[1:]
         for each in part.leading
         if each.precision == "int8"
@@ -176,7 +166,7 @@ def _kinds_answer(published: PublishedFindings) -> Answer:
 
 def _tiny_pair_answer(tiny: TinyRigs) -> Answer:
     every = "all" if tiny.depthwise_dearer == tiny.depthwise_rigs else f"{tiny.depthwise_dearer} of"
-    ratios = [rig.depthwise_ratio for rig in tiny.rigs if rig.depthwise_ratio]
+    ratios = pd.DataFrame(tiny.rigs)["depthwise_ratio"].dropna()
     return Answer(
         f"On {every} {count(tiny.depthwise_rigs, 'distinct rig')}, the depthwise DS-CNN costs more "
         "per MAC than ResNet-8.",
@@ -190,11 +180,10 @@ def _tiny_pair_answer(tiny: TinyRigs) -> Answer:
 
 def _platform_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block]:
     fits, tiny, names = published.like_with_like, published.tiny, published.whole.evidence.rig_names
-    credit = (
-        f"Measured by {listing(rig.measured_by for rig in tiny.rigs)} for MLPerf Tiny "
-        f"(Apache-2.0). {UNVERIFIED}"
-    )
     rigs = pd.DataFrame(tiny.rigs)
+    credit = (
+        f"Measured by {listing(rigs['measured_by'])} for MLPerf Tiny (Apache-2.0). {UNVERIFIED}"
+    )
     _draw_kinds(canvas, fits, names)
     _draw_slopes(canvas, [each for each in fits if each.outcome == ENERGY], names)
     per_mac = pd.DataFrame(rigs.pop("energy_per_mac_j").tolist(), columns=list(tiny.macs))
@@ -203,10 +192,7 @@ def _platform_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block
     )
     like = Table(
         "like_with_like",
-        frame(
-            {"rig": each.rig, "measure": _OUTCOMES[each.outcome], **jsonable(each.fit)}
-            for each in fits
-        ),
+        frame({"rig": f.rig, "measure": _OUTCOMES[f.outcome], "fit": f.fit} for f in fits),
         "Energy and latency against MACs on every rig, in INT8",
         "rig measure n_models n_families held_out_error slope",
     )
@@ -265,29 +251,26 @@ def _rig_blocks(published: PublishedFindings, canvas: Canvas) -> list[Block]:
 
 def _draw_kinds(canvas: Canvas, fits: list[RigFit], names: dict[str, str]) -> None:
     rows = [(outcome, kind) for outcome in _OUTCOMES for kind in _KINDS]
-    with canvas.panel("kinds", "Misses of MACs, in INT8", "misses", 1.9) as axes:
+    kinds = [f"{_KINDS[kind][0]},\n{_OUTCOMES[outcome]}" for outcome, kind in rows]
+    with canvas.panel("kinds", "Misses of MACs, in INT8", "misses", rows=kinds) as axes:
         for place, row in enumerate(rows):
             own = [each for each in fits if (each.outcome, each.microcontroller) == row]
             errors = np.array([each.fit.held_out_error for each in own], float)
             labels = [f"{names[each.rig]}: {percent(each.fit.held_out_error or 0)}" for each in own]
-            dots = canvas.dots(axes, 100 * errors, [place] * len(own), labels)
-            dots.set(color=_KINDS[row[1]][1], markersize=4, alpha=0.7)
-        draw.label_rows(
-            axes, [f"{_KINDS[kind][0]},\n{_OUTCOMES[outcome]}" for outcome, kind in rows]
-        )
+            colour = _KINDS[row[1]][1]
+            canvas.dots(axes, 100 * errors, [place] * len(own), labels, color=colour, alpha=0.7)
         draw.log_axis(axes, "x", "Left-out error (%)", ticks=5)
 
 
 def _draw_slopes(canvas: Canvas, fits: list[RigFit], names: dict[str, str]) -> None:
     title = "Slope of gross energy on MACs, in INT8"
-    with canvas.panel("kinds", title, "slopes", 0.6 + 0.19 * len(fits)) as axes:
+    rigs = [draw.plain(names[each.rig], 42) for each in fits]
+    with canvas.panel("kinds", title, "slopes", rows=rigs) as axes:
         for row, each in enumerate(fits):
             slope, colour = each.fit.slope or np.nan, _KINDS[each.microcontroller][1]
             if each.fit.slope_ci:
                 axes.plot(each.fit.slope_ci, [row, row], color=draw.INK, linewidth=0.7)
-            label = f"{names[each.rig]}: {number(slope)}"
-            canvas.dots(axes, [slope], [row], [label], color=colour, markersize=4)
-        draw.label_rows(axes, [draw.plain(names[each.rig], 42) for each in fits])
+            canvas.dots(axes, [slope], [row], [number(slope)], color=colour)
         for slope in (0, 1):
             axes.axvline(slope, color=draw.GREY, linewidth=0.6)
         axes.set_xlabel("Slope (in logs)")

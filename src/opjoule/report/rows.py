@@ -8,42 +8,54 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from opjoule.analysis.findings import Findings
+from opjoule.analysis.findings import Findings, Located
 from opjoule.analysis.questions.strata import Fits, Stratum
-from opjoule.report.words import Located, slug
+from opjoule.report.words import slug
 
 Row = Mapping[str, Any]
 Metrics = Mapping[str, float | None]
 _DIGITS = 7  # beyond these, the last bits of a fit differ from one processor to the next
 
 
-def frame(rows: Iterable[Row]) -> pd.DataFrame:
-    """A table's rows, in which an interval `x_ci` becomes the columns `x_low` and `x_high`."""
+def frame(rows: Iterable[Any]) -> pd.DataFrame:
+    """A table with a row for each finding or mapping, whose nested findings are spread out.
+
+    An interval `x_ci` becomes the columns `x_low` and `x_high`.
+    """
 
     def flat(row: Row) -> Iterator[tuple[str, Any]]:
         for key, value in row.items():
-            if key.endswith("_ci"):
+            if isinstance(value, dict):
+                yield from flat(value)
+            elif key.endswith("_ci"):
                 ends = f"{key[:-2]}low", f"{key[:-2]}high"
                 yield from zip(ends, value or (None, None), strict=True)
             else:
                 yield key, value
 
-    return pd.DataFrame([dict(flat(row)) for row in rows])
+    return pd.DataFrame([dict(flat(jsonable(row))) for row in rows])
 
 
 def where(finding: Located) -> dict[str, str]:
     return {"rig": finding.rig, "precision": finding.precision, "outcome": finding.outcome}
 
 
-def fit_rows(strata: Iterable[Stratum], rows: Callable[[Fits], Iterable[Row]]) -> pd.DataFrame:
-    """A table of the `rows` of each stratum's primary fit and of its plain one."""
-    return frame(
-        {**where(stratum), "fit": name, **row}
-        for stratum in strata
-        for name, fits in {"primary": stratum.primary, "plain": stratum.plain}.items()
-        if fits
-        for row in rows(fits)
-    )
+def stratum_rows(
+    strata: Iterable[Stratum], rows: Callable[[Stratum], Iterable[Any]]
+) -> pd.DataFrame:
+    """A table of each stratum's `rows`, but for those that are None."""
+    return frame({**where(each), "row": row} for each in strata for row in rows(each) if row)
+
+
+def fit_rows(strata: Iterable[Stratum], rows: Callable[[Fits], Iterable[Any]]) -> pd.DataFrame:
+    """The same for each stratum's primary fit and for its plain one."""
+
+    def both(stratum: Stratum) -> Iterator[Row]:
+        for name, fits in {"primary": stratum.primary, "plain": stratum.plain}.items():
+            if fits:
+                yield from ({"fit": name, "row": row} for row in rows(fits) if row)
+
+    return stratum_rows(strata, both)
 
 
 def metric_names(findings: Findings) -> dict[str, str]:

@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from statistics import median
-from typing import Protocol
+from typing import NamedTuple
 
 from opjoule.analysis.evidence import Evidence
-from opjoule.analysis.findings import LATENCY, Findings, Misses
+from opjoule.analysis.findings import LATENCY, Findings, Located, Misses
 from opjoule.analysis.questions.q3_predictors import ADDITIVE, PER_OPERATOR, WITH_ACTIVATIONS
 from opjoule.analysis.questions.strata import Stratum
 from opjoule.analysis.settings import PAPERS_PAIRS
@@ -23,16 +23,9 @@ _PREDICTORS = {
     "macs": "MACs",
     "flops": "FLOPs",
     "bops": "BOPs",
-    "byte_access_proxy": "byte-access proxy",
-    "latency_s": "latency",
-    WITH_ACTIVATIONS: "MACs + activations, logs",
-    ADDITIVE: "MACs + activations, additive",
-    PER_OPERATOR: "per-operator costs",
-    "kernel_cycles": "kernel model's cycles",
-}
-_SOURCES = {
-    WITH_ACTIVATIONS: "MACs plus activation bytes",
     "byte_access_proxy": "the byte-access proxy",
+    "latency_s": "latency",
+    WITH_ACTIVATIONS: "MACs plus activation bytes",
     ADDITIVE: "a price per MAC and per byte",
     PER_OPERATOR: "the cost model",
     "kernel_cycles": "the kernel model",
@@ -45,34 +38,12 @@ _TASKS = {
 }
 
 
-class Located(Protocol):
-    """Any finding about one outcome, on one rig at one precision."""
-
-    @property
-    def rig(self) -> str: ...
-
-    @property
-    def precision(self) -> str: ...
-
-    @property
-    def outcome(self) -> str: ...
-
-
 def predictor_name(predictor: str) -> str:
     return _PREDICTORS.get(predictor, predictor.replace("_", " "))
 
 
-def source_name(predictor: str) -> str:
-    """What an estimate is made from, in a sentence."""
-    return _SOURCES.get(predictor, predictor_name(predictor))
-
-
 def task_name(task: str) -> str:
     return _TASKS.get(task, task)
-
-
-def metric_name(metric: str) -> str:
-    return metric.replace("_", " ").replace("auc", "AUC")
 
 
 def outcome_name(outcome: str, evidence: Evidence) -> str:
@@ -194,8 +165,7 @@ def details(findings: Findings, word: Callable[[Stratum, Evidence], str]) -> dic
     """A sentence for each featured rig and precision, about the outcome that leads there."""
     return {
         setup_of(each, findings.evidence): word(each, findings.evidence)
-        for each in findings.leading
-        if findings.features(each.rig)
+        for each in findings.shown(findings.leading)
     }
 
 
@@ -217,23 +187,28 @@ def typical_miss(misses: Misses) -> str:
     return f"a median of {percent(misses.macs)}{by_rig}"
 
 
-def excess(findings: Findings, losses: Sequence[tuple[Located, float | None, float | None]]) -> str:
-    """What a wrong choice costs, from the median and worst loss of each finding that has any."""
-    usual = median(middle for _, middle, _ in losses if middle)
-    place, _, worst = max(losses, key=lambda each: each[2] or 0)
+class Loss(NamedTuple):
+    place: Located
+    usual: float | None
+    worst: float | None
+    chosen: str | None  # the worst choice, and the model that was cheaper
+    better: str | None
+
+
+def excess(findings: Findings, losses: Sequence[Loss]) -> str:
+    """What a wrong choice costs, typically and at worst."""
+    usual = median(each.usual for each in losses if each.usual)
+    worst = max(losses, key=lambda each: each.worst or 0)
     return (
         f"That model typically takes {percent(usual)} more {subject(findings)}, and at worst "
-        f"{percent(worst or 0)} more{on_rig(findings, place)}."
+        f"{percent(worst.worst or 0)} more ({worst.chosen} in place of {worst.better})"
+        f"{on_rig(findings, worst.place)}."
     )
 
 
 def on_rig(findings: Findings, extreme: Located) -> str:
     """Where an extreme was found, so that it does not pass for that of every rig."""
     return f", on {setup_of(extreme, findings.evidence)}" * (len(findings.answering) > 1)
-
-
-def in_some(some: int, total: int, noun: str) -> str:
-    return f" in {some} of {count(total, noun)}" if total > 1 else ""
 
 
 def estimate(value: float, interval: Interval | None, confidence: float) -> str:

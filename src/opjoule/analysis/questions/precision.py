@@ -1,8 +1,6 @@
 """What does INT8 save? Each other precision over INT8, beside what bit operations predict."""
 
-from dataclasses import dataclass, field
-
-import pandas as pd
+from dataclasses import dataclass
 
 from opjoule.analysis.questions.strata import Ratio, Stratum, log_ratios, mean_ratio
 
@@ -16,7 +14,6 @@ class PrecisionContrast:
     rig: str
     outcome: str
     level: Ratio
-    rows: pd.DataFrame = field(repr=False)
     bops_ratio: float | None  # what bit operations predict, for the median model
     precision: str
 
@@ -31,7 +28,7 @@ def compare_precisions(strata: list[Stratum], confidence: float) -> list[Precisi
             if not rows.empty:
                 level, bops = mean_ratio(rows, confidence), _bops_ratio(other, base)
                 contrasts.append(
-                    PrecisionContrast(other.rig, other.outcome, level, rows, bops, other.precision)
+                    PrecisionContrast(other.rig, other.outcome, level, bops, other.precision)
                 )
     return contrasts
 

@@ -57,6 +57,10 @@ class Stratum:
         """The fits that the answers quote."""
         return self.primary or self.plain
 
+    def miss(self, predictor: str = "macs") -> float:
+        """The left-out error of a predictor that the lead fits scored."""
+        return self.lead.held_out[predictor].error
+
     @property
     def in_noise(self) -> bool:
         """Whether noise has biased its models' values too far for them to be compared."""

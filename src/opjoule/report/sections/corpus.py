@@ -1,19 +1,21 @@
 """The corpus: our versions of the paper's four figures, which need only the graphs."""
 
+from itertools import cycle
+
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.colors import LogNorm
-from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from opjoule.analysis.findings import Findings
 from opjoule.report import draw
 from opjoule.report.draw import Canvas
-from opjoule.report.rows import frame, jsonable
+from opjoule.report.rows import frame
 from opjoule.report.section import Block, Figure, Fold, Section, SideBySide, Table
-from opjoule.report.words import capital, count, pair_sides, share, task_name
+from opjoule.report.words import capital, count, pair_sides, predictor_name, share, task_name
 
 _STANDINGS = {"primary": draw.INK, "prespecified": "#b0b0b0", "exploratory": "white"}
+_COUNTS = {"macs": draw.INK, "byte_access_proxy": draw.GREY, "activation_bytes": "#c4c4c4"}
 
 
 def _body(findings: Findings, canvas: Canvas) -> list[Block]:
@@ -24,8 +26,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
     if len(corpus.int8):
         _draw_composition(canvas, corpus.int8)
         if len(pairs):
-            _draw_mac_differences(canvas, pairs)
-            _draw_pair_differences(canvas, pairs, f"{capital(second)} over {first} (% change)")
+            _draw_pairs(canvas, pairs, f"{capital(second)} over {first} (% change)")
         _draw_shapes(canvas, corpus.int8, pairs[pairs["standing"] == "primary"])
     planned = not (pairs["standing"] == "exploratory").any()
     figures = [
@@ -55,7 +56,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
     ]
     paper = Table(
         "paper",
-        frame(jsonable(corpus.paper)),
+        frame(corpus.paper),
         "The paper's numbers beside ours",
         "figure paper ours note",
         "Ours are computed from the converted files, and are blank where these inputs do not give "
@@ -105,19 +106,9 @@ def _quality(quality: pd.DataFrame | None) -> list[Table]:
         waived=("waiver", "count"),
         data=("data", "first"),
     )
-    kept = [
-        "model",
-        "task",
-        "metric",
-        "stage",
-        "data",
-        "value",
-        "low",
-        "high",
-        "n_examples",
-        "n_subjects",
-    ]
-    by_model = rows[rows["stage"] == "int8"].reindex(columns=kept)
+    scores = ["value", "low", "high", "n_examples", "n_subjects"]
+    int8 = rows[rows["stage"] == "int8"]
+    by_model = int8.reindex(columns=["model", "task", "metric", "stage", "data", *scores])
 
     return [
         Table(
@@ -145,58 +136,28 @@ def _draw_composition(canvas: Canvas, int8: pd.DataFrame) -> None:
     if len(groups) > draw.MAX_ROWS:
         title += f", of which the {draw.MAX_ROWS} largest"
     groups = groups.nlargest(draw.MAX_ROWS, "models").sort_values("task", kind="stable")
-    with canvas.panel("paper-1-corpus", title, height_in=0.7 + 0.21 * len(groups)) as axes:
-        colours = [canvas.colour(family) for family in groups["family"]]
-        bars = axes.barh(range(len(groups)), groups["models"], 0.7, color=colours)
-        tasks = [draw.plain(task_name(task), 18) for task in groups["task"]]
-        axes.bar_label(bars, tasks, padding=3, fontsize=7, color=draw.GREY)
-        draw.label_rows(axes, [draw.plain(family, 24) for family in groups["family"]])
-        axes.set(xlabel="Models (count)", xlim=(0, 1.5 * groups["models"].max()))
+    families = [draw.plain(family, 24) for family in groups["family"]]
+    tasks = [draw.plain(task_name(task), 18) for task in groups["task"]]
+    with canvas.panel("paper-1-corpus", title, rows=families) as axes:
+        draw.bars(axes, groups["models"], tasks, color=list(map(canvas.colour, groups["family"])))
+        axes.set_xlabel("Models (count)")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
-def _labels(pairs: pd.DataFrame) -> list[str]:
-    return list(map(draw.pair_label, pairs["standard"], pairs["depthwise"]))
-
-
-def _draw_mac_differences(canvas: Canvas, pairs: pd.DataFrame) -> None:
-    title = "MAC difference of the matched pairs"
-    with canvas.panel("paper-2-pairs", title, height_in=0.6 + 0.31 * len(pairs)) as axes:
-        differences, colours = 100 * pairs["mac_difference"], pairs["standing"].map(_STANDINGS)
-        bars = axes.barh(pairs.index, differences, 0.6, color=colours, ec=draw.GREY, linewidth=0.5)
-        axes.bar_label(bars, fmt="{:.3f}%", padding=3, fontsize=7)
-        draw.label_rows(axes, _labels(pairs))
-        axes.set(
-            xlabel="MAC difference (% of the pair's mean)", xlim=(0, 1.3 * max(1, *differences))
-        )
-        shown = [name for name in _STANDINGS if name in set(pairs["standing"])]
-        draw.legend(
-            axes,
-            [Patch(facecolor=_STANDINGS[name], label=name, edgecolor=draw.GREY) for name in shown],
-        )
-
-
-def _draw_pair_differences(canvas: Canvas, pairs: pd.DataFrame, axis_label: str) -> None:
-    series = {
-        "macs": ("MACs", draw.INK),
-        "byte_access_proxy": ("byte-access proxy", draw.GREY),
-        "activation_bytes": ("activation bytes", "#c4c4c4"),
-    }
+def _draw_pairs(canvas: Canvas, pairs: pd.DataFrame, change_label: str) -> None:
+    labels = list(map(draw.pair_label, pairs["standard"], pairs["depthwise"]))
+    with canvas.panel("paper-2-pairs", "MAC difference of the matched pairs", rows=labels) as axes:
+        texts = pairs["mac_difference"].map("{:.3%}\n".format) + pairs["standing"]
+        colours = pairs["standing"].map(_STANDINGS)
+        draw.bars(axes, 100 * pairs["mac_difference"], texts, color=colours, edgecolor=draw.GREY)
+        axes.set_xlabel("MAC difference (% of the pair's mean)")
     title = "Arithmetic and data within each pair"
-    with canvas.panel("paper-3-differences", title, height_in=0.6 + 0.42 * len(pairs)) as axes:
-        entries = []
-        for offset, (name, (label, colour)) in enumerate(series.items(), start=-1):
-            change = 100 * pairs[f"{name}_increase"]
-            bars = axes.barh(pairs.index + 0.29 * offset, change, 0.27, color=colour, label=label)
-            for row, value in change.items():
-                place = max(value, 0), row + 0.29 * offset
-                text = f"{value:+.1f}%".replace("-", "−")
-                axes.annotate(text, place, (2, -2.3), textcoords="offset points", fontsize=6.5)
-            entries.append(bars)
-        draw.label_rows(axes, _labels(pairs))
-        axes.set_xlim(right=1.25 * axes.get_xlim()[1])
-        axes.set_xlabel(axis_label)
-        draw.legend(axes, entries)
+    with canvas.panel("paper-3-differences", title, rows=labels, row_in=0.38) as axes:
+        for place, (name, colour) in enumerate(_COUNTS.items()):
+            change = pairs[f"{name}_increase"]
+            texts = change.map("{:+.1%}".format).str.replace("-", "−")
+            draw.bars(axes, 100 * change, texts, place, 3, color=colour, label=predictor_name(name))
+        axes.set_xlabel(change_label)
 
 
 def _draw_shapes(canvas: Canvas, int8: pd.DataFrame, closest: pd.DataFrame) -> None:
@@ -215,15 +176,10 @@ def _draw_shapes(canvas: Canvas, int8: pd.DataFrame, closest: pd.DataFrame) -> N
         )
         rim = {"color": draw.PALE, "fillstyle": "none", "markersize": 5, "markeredgewidth": 0.4}
         canvas.dots(axes, kilobytes.iloc[:, 0], kilobytes.iloc[:, 1], kilobytes.index, **rim)
-        lines = [
-            axes.plot(
-                *kilobytes.loc[[pair.standard, pair.depthwise]].to_numpy().T,
-                color=draw.INK,
-                dashes=(4, 2) if n % 2 == 0 else (1, 1.5),
-                label=draw.plain(f"{pair.standard} to {pair.depthwise}", 50),
-            )[0]
-            for n, pair in enumerate(closest.itertuples())
-        ]
+        for pair, style in zip(closest.itertuples(), cycle(["--", ":"])):
+            line = kilobytes.loc[[pair.standard, pair.depthwise]].to_numpy().T
+            label = draw.plain(f"{pair.standard} to {pair.depthwise}", 50)
+            axes.plot(*line, style, color=draw.INK, label=label)
         ends = kilobytes.loc[[*closest["standard"], *closest["depthwise"]]]
         canvas.dots(axes, ends.iloc[:, 0], ends.iloc[:, 1], ends.index, **draw.RING)
         draw.log_axis(axes, "x", "Activation bytes (kB)")
@@ -234,7 +190,6 @@ def _draw_shapes(canvas: Canvas, int8: pd.DataFrame, closest: pd.DataFrame) -> N
         bar.ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         bar.ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         bar.ax.yaxis.set_minor_locator(NullLocator())
-        draw.legend(axes, lines)
 
 
 SECTION = Section(

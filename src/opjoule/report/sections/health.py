@@ -1,10 +1,9 @@
 """The data and their health: what went in, what was left out, drift, and how results repeat."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from opjoule.analysis.evidence import UNIT, Evidence
@@ -23,10 +22,13 @@ from opjoule.report.words import (
     outcome_name,
     percent,
     times,
-    unit_for,
 )
 
 REPEATS = "Do the results repeat?"
+_TRIAL_STYLES: dict[bool, dict[str, Any]] = {
+    True: {"label": "trial", "marker": ".", "color": draw.GREY, "markersize": 2},
+    False: {"label": "invalid trial", "marker": "x", "color": draw.VERMILION},
+}
 
 
 def repeats(findings: Findings) -> list[tuple[str, str]]:
@@ -76,11 +78,10 @@ def calibration_note(evidence: Evidence) -> list[str]:
 def _body(findings: Findings, canvas: Canvas) -> list[Block]:
     evidence = findings.evidence
     for health in findings.health[: draw.MAX_PANELS]:
-        if health.register["log_deviation"].notna().any():
-            _draw_order(canvas, health, outcome_name(health.outcome, evidence))
-        if health.register["temperature_c"].notna().any():
-            _draw_temperature(canvas, health)
-        _draw_validity(canvas, health)
+        trials = health.register.assign(deviation=100 * np.expm1(health.register["log_deviation"]))
+        outcome = capital(outcome_name(health.outcome, evidence))
+        _draw_course(canvas, health.rig, trials, "deviation", outcome, "From its model's mean (%)")
+        _draw_course(canvas, health.rig, trials, "temperature_c", "Temperature", "Temperature (°C)")
         _draw_trace(canvas, health)
     for replicate in _replicates(findings)[: draw.MAX_PANELS]:
         _draw_replicate(canvas, replicate, outcome_name(replicate.outcome, evidence))
@@ -120,7 +121,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
             "or the same graphs with other trained weights.",
         ),
         Figure(
-            ["order", "temperature", "trace", "validity"],
+            ["deviation", "temperature_c", "trace"],
             "Campaign health",
             "Trials run in random order, so a trend is drift in the rig and not a difference "
             "between models."
@@ -147,87 +148,41 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
             "model rig reason detail",
             "They are outside that rig's fits, and outside the common set.",
         ),
-        Table(
-            "left_out",
-            frame(jsonable(evidence.left_out)),
-            "Left out",
-            "what source rows reason",
-        ),
+        Table("left_out", frame(evidence.left_out), "Left out", "what source rows reason"),
     ]
 
 
 def _draw_replicate(canvas: Canvas, replicate: Replicate, outcome: str) -> None:
     rows = draw.thinned(replicate.rows)
-    values = np.exp(rows["log_value"])
-    unit, size = unit_for(replicate.outcome, values.median())
     title = f"{capital(outcome)} on {replicate.rig}: {replicate.name} over the rest"
     with canvas.panel("replicates", title, f"{replicate.rig}-{replicate.name}", 2.0) as axes:
         names = map(setup_name, rows["model"], rows["precision"])
         changes = 100 * np.expm1(rows["log_ratio"])
-        canvas.dots(axes, values / size, changes, names, color=draw.GREY, markersize=3)
-        shift = axes.axhline(100 * (replicate.shift - 1), color=draw.INK, label="common shift")
-        draw.log_axis(axes, "x", f"{capital(outcome)} ({unit})", ticks=5)
+        canvas.dots(axes, np.exp(rows["log_value"]), changes, names, color=draw.GREY, markersize=3)
+        axes.axhline(100 * (replicate.shift - 1), color=draw.INK, label="common shift")
+        draw.log_axis(axes, "x", capital(outcome), replicate.outcome, ticks=5)
         axes.set_ylabel("Difference (%)")
         axes.ticklabel_format(axis="y", useOffset=False)
         axes.yaxis.grid(True)
-        draw.legend(axes, [shift])
 
 
-def _trial_dots(
-    canvas: Canvas, axes: Axes, trials: pd.DataFrame, column: str, marker: str = "."
-) -> Line2D:
-    names = map(setup_name, trials["model"].map(str), trials["precision"])
-    return canvas.dots(
-        axes, trials["place"], trials[column], names, marker=marker, color=draw.GREY, markersize=2
-    )
-
-
-def _draw_order(canvas: Canvas, health: Health, outcome: str) -> None:
-    trials = health.register.dropna(subset="log_deviation")
-    trials = trials.assign(deviation=100 * np.expm1(trials["log_deviation"]))
-    window = max(len(trials) // 15, 3)
-    trials["trend"] = trials["deviation"].rolling(window, center=True, min_periods=1).median()
-    trials = draw.thinned(trials)
-    title = f"{capital(outcome)} through the campaign on {health.rig}"
-    with canvas.panel("order", title, health.rig, 2.0) as axes:
-        dots = _trial_dots(canvas, axes, trials, "deviation")
-        trend = axes.plot(trials["place"], trials["trend"], color=draw.INK, label="running median")
-        dots.set_label("trial")
-        axes.set(xlabel="Trial (in the order run)", ylabel="From its model's mean (%)")
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-        axes.yaxis.grid(True)
-        draw.legend(axes, [dots, *trend])
-
-
-def _draw_temperature(canvas: Canvas, health: Health) -> None:
-    trials = health.register.dropna(subset="temperature_c")
-    with canvas.panel("temperature", f"Temperature on {health.rig}", health.rig, 2.0) as axes:
-        valid, invalid = (
-            draw.thinned(trials[trials["valid"]]),
-            draw.thinned(trials[~trials["valid"]]),
-        )
-        _trial_dots(canvas, axes, valid, "temperature_c")
-        if len(invalid):
-            marks = _trial_dots(canvas, axes, invalid, "temperature_c", marker="x")
-            marks.set(color=draw.VERMILION, markersize=4, label="invalid trial")
-            draw.legend(axes, [marks])
-        axes.set(xlabel="Trial (in the order run)", ylabel="Temperature (°C)")
+def _draw_course(
+    canvas: Canvas, rig: str, trials: pd.DataFrame, column: str, what: str, axis_label: str
+) -> None:
+    """A column of the register, in the order in which the trials ran."""
+    if (trials := trials.dropna(subset=column)).empty:
+        return
+    trend = trials[column].rolling(max(len(trials) // 15, 3), center=True, min_periods=1).median()
+    with canvas.panel(column, f"{what} through the campaign on {rig}", rig, 2.0) as axes:
+        for valid, own in trials.groupby("valid"):
+            own = draw.thinned(own)
+            names = map(setup_name, own["model"].map(str), own["precision"])
+            canvas.dots(axes, own["place"], own[column], names, **_TRIAL_STYLES[valid])
+        axes.plot(trials["place"], trend, color=draw.INK, label="running median")
+        axes.set(xlabel="Trial (in the order run)", ylabel=axis_label)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         axes.ticklabel_format(useOffset=False)
         axes.yaxis.grid(True)
-
-
-def _draw_validity(canvas: Canvas, health: Health) -> None:
-    counts = {"valid": health.trials - sum(health.invalid.values())}
-    counts |= {f"invalid: {reason}": n for reason, n in health.invalid.items()} or {"invalid": 0}
-    title = f"Valid and invalid trials on {health.rig}"
-    with canvas.panel("validity", title, health.rig, 0.6 + 0.22 * len(counts)) as axes:
-        colours = [draw.GREY] + [draw.VERMILION] * (len(counts) - 1)
-        bars = axes.barh(range(len(counts)), list(counts.values()), 0.65, color=colours)
-        axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=7)
-        draw.label_rows(axes, [draw.plain(label, 32) for label in counts])
-        axes.set(xlabel="Trials (count)", xlim=(0, 1.2 * max(counts.values())))
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
 
 
 def _draw_trace(canvas: Canvas, health: Health) -> None:
@@ -244,13 +199,11 @@ def _draw_trace(canvas: Canvas, health: Health) -> None:
         shades = {"idle_before": draw.PALE, "active": "#fbe3c0", "idle_after": draw.PALE}
         for window, shade in shades.items():
             edges = (trial[f"{window}_{edge}_s"] - start_s for edge in ("start", "end"))
-            axes.axvspan(*edges, color=shade, linewidth=0)
+            axes.axvspan(*edges, color=shade, linewidth=0, label=f"{window.split('_')[0]} window")
         axes.fill_between(time_s, power_w.min(), power_w.max(), color=draw.GREY, linewidth=0)
         axes.plot(time_s, power_w.mean(), color=draw.INK, linewidth=0.6)
         axes.set(xlabel="Time (s)", ylabel="Power (W)")
         axes.ticklabel_format(useOffset=False)
-        active = Patch(color=shades["active"], label="active window")
-        draw.legend(axes, [Patch(color=draw.PALE, label="idle windows"), active])
 
 
 def _json(findings: Findings) -> dict[str, object]:

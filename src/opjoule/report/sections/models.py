@@ -32,7 +32,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
         Table("models", pd.concat(rows.values())),
     ]
     taken: set[str] = set()
-    featured = [each for each in findings.leading if findings.features(each.rig)]
+    featured = findings.shown(findings.leading)
     for each in featured[: draw.MAX_PANELS]:
         table = Table(
             slug(f"models-{each.rig}-{each.precision}", taken),

@@ -1,12 +1,10 @@
 """What does INT8 save?"""
 
-import numpy as np
-
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import LATENCY, Findings
 from opjoule.analysis.questions.precision import PrecisionContrast
 from opjoule.report.draw import Canvas
-from opjoule.report.rows import frame, jsonable, where
+from opjoule.report.rows import frame
 from opjoule.report.section import Answer, Block, Section, Statistics, Table
 from opjoule.report.words import extent, interval_text, outcome_name, setup_of, span, subject, times
 
@@ -26,9 +24,7 @@ def _answer(findings: Findings) -> Answer:
         if bops := own[0].bops_ratio:
             lines.append(f"Counting bit operations (BOPs) predicts {bops:.3g}×.")
     sentences = {
-        setup_of(each, evidence): _describe(each, evidence)
-        for each in leading
-        if findings.features(each.rig)
+        setup_of(each, evidence): _describe(each, evidence) for each in findings.shown(leading)
     }
     return Answer(lines[0], lines[1:], sentences, of_latency=chosen[0].outcome == LATENCY)
 
@@ -45,30 +41,15 @@ def _describe(contrast: PrecisionContrast, evidence: Evidence) -> str:
 
 
 def _body(findings: Findings, canvas: Canvas) -> list[Block]:
-    by_rig = Table(
+    table = Table(
         "precisions",
-        frame(
-            {"rig": each.rig, "outcome": each.outcome, **jsonable(each.level)}
-            | {"bops_ratio": each.bops_ratio, "precision": each.precision}
-            for each in findings.precisions
-        ),
+        frame(findings.precisions),
         "Each precision over INT8",
         "rig outcome n_models ratio lowest highest bops_ratio",
         "The geometric mean with families weighted equally, and the range over models. Within one "
         "precision, BOPs rank models as MACs do.",
     )
-    by_model = Table(
-        "precisions_by_model",
-        frame(
-            {**where(each), "model": model, "ratio": np.exp(log_ratio)}
-            for each in findings.precisions
-            if findings.features(each.rig)
-            for model, log_ratio in zip(each.rows["model"], each.rows["log_value"], strict=True)
-        ),
-        "The ratio for each model",
-        "model rig outcome ratio",
-    )
-    return [Statistics([by_rig, by_model])]
+    return [Statistics([table])]
 
 
 SECTION = Section(

@@ -5,16 +5,15 @@ import math
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.questions.strata import Stratum
 from opjoule.report import draw, words
 from opjoule.report.draw import Canvas
-from opjoule.report.rows import fit_rows, frame, jsonable, stratum_metrics, where
+from opjoule.report.rows import fit_rows, jsonable, stratum_metrics, stratum_rows, where
 from opjoule.report.section import Answer, Block, Figure, Plot, Section, Statistics, Table
-from opjoule.report.words import capital, count, details, estimate, outcome_name, percent, unit_for
+from opjoule.report.words import capital, count, details, estimate, outcome_name, percent
 
 _LABELLED_PAIRS = 4
 
@@ -69,25 +68,24 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
         _draw_against_macs(canvas, findings, stratum)
         if stratum in findings.leading and stratum.rig not in findings.featured[1:]:
             _draw_residuals(canvas, stratum)
-    points = frame(
-        {
-            "condition": words.stratum_name(each, findings.evidence),
-            "model": row.model,
-            "family": row.family,
-            "log10_macs": math.log10(row.macs),  # as DVC's templates have linear axes
-            "log10_outcome": row.log_value / math.log(10),
-        }
-        for each in findings.leading
-        if findings.features(each.rig)
-        for row in each.rows.itertuples()
+    points = pd.DataFrame(
+        [  # in logs, as DVC's templates have linear axes
+            (
+                words.stratum_name(each, findings.evidence),
+                row.model,
+                row.family,
+                math.log10(row.macs),
+                row.log_value / math.log(10),
+            )
+            for each in findings.shown(findings.leading)
+            for row in each.rows.itertuples()
+        ],
+        columns=["condition", "model", "family", "log10_macs", "log10_outcome"],
     )
     return [
         Figure(["macs"], "What each model costs, against its MACs", _caption(findings)),
         Statistics(_statistics(findings)),
-        Plot(
-            "outcome_against_macs",
-            points.reindex(columns=["condition", "model", "family", "log10_macs", "log10_outcome"]),
-        ),
+        Plot("outcome_against_macs", points),
     ]
 
 
@@ -114,7 +112,7 @@ def _caption(findings: Findings) -> str:
 def _statistics(findings: Findings) -> list[Block]:
     strata, level = findings.strata, words.share(findings.evidence.settings.confidence)
     fits = fit_rows(
-        strata, lambda own: ({"predictor": k, **jsonable(v)} for k, v in own.predictors.items())
+        strata, lambda own: ({"predictor": k, "of": v} for k, v in own.predictors.items())
     )
     of_macs = fits.query("predictor == 'macs'") if strata else fits
 
@@ -136,7 +134,7 @@ def _statistics(findings: Findings) -> list[Block]:
         ),
         Table(
             "slopes",
-            fit_rows(strata, lambda own: [jsonable(own.slopes)]),
+            fit_rows(strata, lambda own: [own.slopes]),
             "Slopes within and between families",
             "rig outcome fit within between reason",
             "A second fit splits log MACs into the family's mean and the rest. The mixed model's "
@@ -146,12 +144,7 @@ def _statistics(findings: Findings) -> list[Block]:
         ),
         Table(
             "calibrated_slopes",
-            frame(
-                {**where(each), "n_models": wide.n_models, "n_families": wide.n_families}
-                | jsonable(wide.slopes)
-                for each in strata
-                if (wide := each.calibrated_slopes)
-            ),
+            stratum_rows(strata, lambda each: [each.calibrated_slopes]),
             "The same with the calibration graphs",
             "rig outcome n_models n_families within between reason",
             "Exploratory. These graphs were made to teach the cost model, and are no sample of "
@@ -176,7 +169,7 @@ def _statistics(findings: Findings) -> list[Block]:
         ),
         Table(
             "anchors",
-            frame({**where(each), **row} for each in strata for row in jsonable(each.anchors)),
+            stratum_rows(strata, lambda each: each.anchors),
             "Anchors and the control, out of sample",
             "model rig outcome measured predicted error task_in_fit",
             "Predicted by the primary fit. A task outside that fit is given the mean of the fitted "
@@ -188,31 +181,24 @@ def _statistics(findings: Findings) -> list[Block]:
 def _draw_against_macs(canvas: Canvas, findings: Findings, stratum: Stratum) -> None:
     rows, fit = stratum.rows.set_index("model", drop=False), stratum.lead.macs
     names = draw.model_names(rows, stratum.outcome)
-    unit, size = unit_for(stratum.outcome, np.exp(rows["log_value"].median()))
     macs_unit, macs_size = ("millions", 1e6) if rows["macs"].min() >= 1e3 else ("count", 1)
-    macs, values = rows["macs"] / macs_size, np.exp(rows["log_value"]) / size
+    macs, values = rows["macs"] / macs_size, np.exp(rows["log_value"])
     with canvas.panel_of("macs", stratum) as axes:
-        entries = canvas.points(axes, rows["family"], macs, values, names=names)
         if fit.log_fitted is not None and fit.slope is not None:
-            fitted = np.exp(fit.log_fitted) / size
+            fitted, label = np.exp(fit.log_fitted), f"fit, slope {words.number(fit.slope)}"
             tasks = rows["task"] if stratum.primary else pd.Series("", rows.index)
             for _, own in macs[fitted.index].groupby(tasks):
                 ends = [own.idxmin(), own.idxmax()]
-                axes.plot(macs[ends], fitted[ends], color=draw.GREY, zorder=1)
-            entries.insert(
-                0, Line2D([], [], color=draw.GREY, label=f"fit, slope {words.number(fit.slope)}")
-            )
+                axes.plot(macs[ends], fitted[ends], color=draw.GREY, zorder=1, label=label)
         if len(faint := rows.index[rows["below_detection"] > 0]):
             rings = canvas.dots(axes, macs[faint], values[faint], names[faint], **draw.RING)
             rings.set_label("at detection limit")
-            entries.insert(0, rings)
+        canvas.points(axes, rows["family"], macs, values, names)
         if stratum.precision == "int8":
             _label_primary_pairs(axes, findings, pd.DataFrame({"x": macs, "y": values}))
+        outcome = capital(outcome_name(stratum.outcome, findings.evidence))
         draw.log_axis(axes, "x", f"MACs per inference ({macs_unit})")
-        draw.log_axis(
-            axes, "y", f"{capital(outcome_name(stratum.outcome, findings.evidence))} ({unit})"
-        )
-        draw.legend(axes, entries)
+        draw.log_axis(axes, "y", outcome, stratum.outcome)
 
 
 def _label_primary_pairs(axes: Axes, findings: Findings, places: pd.DataFrame) -> None:
@@ -235,19 +221,14 @@ def _draw_residuals(canvas: Canvas, stratum: Stratum) -> None:
     anchors = {each.model: each.predicted for each in stratum.anchors}
     predicted = pd.Series(np.exp(log_fitted).to_dict() | anchors)
     rows = stratum.rows.set_index("model", drop=False).loc[predicted.index]
-    names = draw.model_names(rows, stratum.outcome)
-    unit, size = unit_for(stratum.outcome, predicted.median())
-    ratios = np.exp(rows["log_value"]) / predicted
+    names, ratios = draw.model_names(rows, stratum.outcome), np.exp(rows["log_value"]) / predicted
     with canvas.panel_of("residuals", stratum) as axes:
-        entries = canvas.points(axes, rows["family"], predicted / size, ratios, names=names)
-        axes.plot(
-            [predicted.min() / size, predicted.max() / size], [1, 1], color=draw.GREY, zorder=1
-        )
+        canvas.points(axes, rows["family"], predicted, ratios, names)
+        axes.axhline(1, color=draw.GREY, zorder=1)
         reach = max(ratios.max(), 1 / ratios.min(), 1.05) ** 1.1
         axes.set_ylim(1 / reach, reach)
-        draw.log_axis(axes, "x", f"Predicted from MACs ({unit})")
+        draw.log_axis(axes, "x", "Predicted from MACs", stratum.outcome)
         draw.log_axis(axes, "y", "Observed / predicted (ratio)")
-        draw.legend(axes, entries)
 
 
 def _json(findings: Findings) -> dict[str, object]:

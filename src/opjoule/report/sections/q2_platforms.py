@@ -11,7 +11,7 @@ from opjoule.analysis.questions.strata import Stratum
 from opjoule.analysis.suspect_readings import setup_name
 from opjoule.report import draw, words
 from opjoule.report.draw import Canvas
-from opjoule.report.rows import frame, jsonable, metric_names
+from opjoule.report.rows import frame, metric_names
 from opjoule.report.section import Answer, Block, Figure, Section, Statistics, Table
 from opjoule.report.words import capital, count, outcome_name, percent, rig_name, subject, times
 
@@ -38,7 +38,7 @@ def _answer(findings: Findings) -> Answer:
     tested = [each.verdict for each in contrasts if each.verdict != "untested"]
     change = "cannot be compared"
     if differing := tested.count("differs"):
-        change = f"differs{words.in_some(differing, len(tested), 'comparison')}"
+        change = "differs" + f" in {differing} of {len(tested)} comparisons" * (len(tested) > 1)
     elif tested:
         change = "is not shown to differ"
     cost = subject(findings) if findings.counts(alike[1]) else "latency"
@@ -51,8 +51,8 @@ def _answer(findings: Findings) -> Answer:
 def _worse_platform(findings: Findings, strata: list[Stratum], cost: str) -> list[str]:
     if len(strata) < 2:
         return []
-    ranked = sorted(strata, key=lambda each: each.lead.held_out["macs"].error)
-    low, high = (each.lead.held_out["macs"].error for each in (ranked[0], ranked[-1]))
+    ranked = sorted(strata, key=Stratum.miss)
+    low, high = ranked[0].miss(), ranked[-1].miss()
     best, worst = (rig_name(each.rig, findings.evidence) for each in (ranked[0], ranked[-1]))
     verdict = f"MACs do {'worse' if len(ranked) == 2 else 'worst'} on {worst}."
     if not words.clearly_below(low, high):
@@ -111,7 +111,7 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
             "slope_change_ci": fit.slope_ci,
             "status": fit.status,
             "reason": fit.reason,
-            **jsonable(contrast.level),
+            "level": contrast.level,
             "spearman": contrast.spearman,
             "kendall": contrast.kendall,
         }
@@ -134,24 +134,16 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
 
 
 def _draw(canvas: Canvas, contrast: PlatformContrast, evidence: Evidence) -> None:
-    rows, ratio = contrast.rows, contrast.level.ratio
+    rows, ratio, outcome = contrast.rows, contrast.level.ratio, contrast.outcome
     first, second = np.exp(rows["log_denominator"]), np.exp(rows["log_numerator"])
-    x_unit, x_size = words.unit_for(contrast.outcome, first.median())
-    y_unit, y_size = words.unit_for(contrast.outcome, second.median())
-    title = f"{capital(outcome_name(contrast.outcome, evidence))}: {_title(contrast, evidence)}"
+    title = f"{capital(outcome_name(outcome, evidence))}: {_title(contrast, evidence)}"
     key, credit = f"{contrast.first}-{contrast.second}", words.credit_of(contrast.second, evidence)
     with canvas.panel("platforms", title, key, credit=credit) as axes:
-        entries = canvas.points(
-            axes, rows["family"], first / x_size, second / y_size, names=rows["model"]
-        )
         ends = np.array([first.min(), first.max()])
-        line = ends / x_size, ends * ratio / y_size
-        entries[:0] = axes.plot(*line, color=draw.GREY, zorder=1, label=f"ratio {times(ratio)}")
-        draw.log_axis(axes, "x", f"{draw.plain(rig_name(contrast.first, evidence), 44)} ({x_unit})")
-        draw.log_axis(
-            axes, "y", f"{draw.plain(rig_name(contrast.second, evidence), 34)} ({y_unit})"
-        )
-        draw.legend(axes, entries)
+        axes.plot(ends, ends * ratio, color=draw.GREY, zorder=1, label=f"ratio {times(ratio)}")
+        canvas.points(axes, rows["family"], first, second, rows["model"])
+        draw.log_axis(axes, "x", draw.plain(rig_name(contrast.first, evidence), 44), outcome)
+        draw.log_axis(axes, "y", draw.plain(rig_name(contrast.second, evidence), 34), outcome)
 
 
 def _metrics(findings: Findings) -> dict[str, float | None]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from statistics import median
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,35 +18,25 @@ from opjoule.analysis.questions.q3_predictors import (
     HeldOut,
 )
 from opjoule.analysis.questions.strata import Fits, Stratum
+from opjoule.analysis.suspect_readings import setup_name
 from opjoule.report import draw, words
 from opjoule.report.draw import Canvas
-from opjoule.report.rows import Row, fit_rows, frame, jsonable, stratum_metrics, where
+from opjoule.report.rows import Row, fit_rows, jsonable, stratum_metrics, stratum_rows
 from opjoule.report.section import Answer, Block, Figure, Plot, Section, Statistics, Table
-from opjoule.report.words import (
-    capital,
-    clearly_below,
-    count,
-    details,
-    interval_text,
-    number,
-    outcome_name,
-    percent,
-    predictor_name,
-    source_name,
-    subject,
-)
+from opjoule.report.words import capital, clearly_below, count, number, percent, predictor_name
 
 PREDICTED = Figure(
     ["overview"],
     "Predicted against observed",
     "Each point is a model, predicted by a fit that never saw its family.",
 )
+_Styles = dict[str, dict[str, Any]]  # of each predictor's points
 _RIGS_FOR_COMPARISON = 3
 _MEMORY_VERDICTS = {"better": "improves", "no_evidence": "is not shown to improve"}
 
 
 def _answer(findings: Findings) -> Answer:
-    sentences = details(findings, _describe)
+    sentences = words.details(findings, _describe)
     if not (misses := findings.misses):
         verdict = "Not known: no predictor could be scored on a family left out of its fit."
         return Answer(verdict, details=sentences)
@@ -69,7 +60,7 @@ def _verdict(findings: Findings, misses: Misses) -> str:
     if not errors:
         return "Not known: there is nothing to set against MACs."
     figures = words.listing(
-        f"{percent(error)} from {source_name(name)}"
+        f"{percent(error)} from {predictor_name(name)}"
         for name, error in ({"macs": misses.macs} | errors).items()
     )
     tests = [each.lead.memory_test for each in strata if each.lead.memory_test.n_architectures]
@@ -80,8 +71,13 @@ def _verdict(findings: Findings, misses: Misses) -> str:
             ending = ", though a test finds that activation bytes lower the mean error"
     elif tests and gains:
         designs = words.extent([each.n_architectures or 0 for each in tests], "{:.0f}".format)
-        ending = f", though a test over only {designs} architectures cannot confirm the bytes' gain"
-    return f"The median miss of an unfamiliar model's {subject(findings)} is {figures}{ending}."
+        ending = (
+            f", though a test over only {designs} architectures cannot confirm that "
+            "activation bytes help"
+        )
+    return (
+        f"The median miss of an unfamiliar model's {words.subject(findings)} is {figures}{ending}."
+    )
 
 
 def _test_and_power(findings: Findings) -> Iterator[str]:
@@ -117,8 +113,8 @@ def _known_in_part(findings: Findings) -> Iterator[str]:
         if clearly_below(error, macs):
             rigs = words.listing(words.rig_name(each.rig, findings.evidence) for each in own)
             yield (
-                f"{capital(source_name(best))}, known only on {rigs}, misses by {percent(error)} "
-                f"there, against {percent(macs)} for MACs."
+                f"{capital(predictor_name(best))}, known only on {rigs}, misses by "
+                f"{percent(error)} there, against {percent(macs)} for MACs."
             )
 
 
@@ -158,19 +154,20 @@ def _describe(stratum: Stratum, evidence: Evidence) -> str:
     test = stratum.lead.memory_test
     text = f"Activation bytes are not tested: {test.reason}."
     if test.gain is not None and test.gain_confidence is not None:
+        interval = words.interval_text(test.gain_ci, test.gain_confidence, number)
         p = "" if test.p_one_sided is None else f" (p = {words.p_value(test.p_one_sided)})"
         text = (
             f"Adding activation bytes to MACs {_MEMORY_VERDICTS[test.verdict]} the prediction of "
-            f"{outcome_name(stratum.outcome, evidence)} in a one-sided test over "
+            f"{words.outcome_name(stratum.outcome, evidence)} in a one-sided test over "
             f"{test.n_architectures} architectures{p}: the gain in log error is "
-            f"{number(test.gain)} {interval_text(test.gain_ci, test.gain_confidence, number)}."
+            f"{number(test.gain)} {interval}."
         )
     if (costs := stratum.lead.additive) and costs.byte_cost_shown:
         write = partial(words.quantity, outcome=stratum.outcome)
-        text += (
-            f" The additive form puts a byte at {write(costs.per_activation_byte)} "
-            f"{interval_text(costs.per_activation_byte_ci, evidence.settings.confidence, write)}."
+        ends = words.interval_text(
+            costs.per_activation_byte_ci, evidence.settings.confidence, write
         )
+        text += f" The additive form puts a byte at {write(costs.per_activation_byte)} {ends}."
     elif costs:
         text += " The additive form shows no cost per byte."
     if "macs" in stratum.lead.held_out and (misses := misses_of([stratum])).rival:
@@ -195,12 +192,9 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
         "median over models. Every predictor learned from the same models. Errors below 0.1% are "
         "drawn there. Activation bytes are the bytes that a model's layers write."
     )
-    if not evidence.operators.empty:
-        caption += " The per-operator costs are the cost model that opjoule's predictions use."
     errors = [
         (words.stratum_name(each, evidence), name, 100 * own.error)
-        for each in findings.leading
-        if findings.features(each.rig)
+        for each in findings.shown(findings.leading)
         for name, own in each.lead.held_out.items()
     ]
     return [
@@ -211,12 +205,11 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
         ),
         Table(
             "with_calibration",
-            frame(
-                where(each)
-                | {"alone_error": _cost_model_error(each)}
-                | jsonable(each.with_calibration)
-                for each in findings.strata
-                if each.with_calibration
+            stratum_rows(
+                [each for each in findings.strata if each.with_calibration],
+                lambda each: [
+                    {"alone_error": _cost_model_error(each), "gain": each.with_calibration}
+                ],
             ),
             "The gain from calibration graphs",
             "rig outcome n_calibration_graphs alone_error per_operator_error macs_error",
@@ -232,8 +225,6 @@ def _body(findings: Findings, canvas: Canvas) -> list[Block]:
 
 def _statistics(findings: Findings) -> list[Block]:
     strata, confidence = findings.strata, findings.evidence.settings.confidence
-    featured = [each for each in strata if findings.features(each.rig)]
-    held_out = fit_rows(strata, _held_out_rows)
     return [
         "Activation bytes get one test: a paired t test of the left-out errors with and without "
         f"their logarithm in the fit, one-sided at {words.share(1 - confidence)}. Each "
@@ -243,7 +234,7 @@ def _statistics(findings: Findings) -> list[Block]:
         "with hindsight.",
         Table(
             "memory_test",
-            fit_rows(strata, lambda own: [jsonable(own.memory_test)]),
+            fit_rows(strata, lambda own: [own.memory_test]),
             "The one test: MACs against MACs + activation bytes",
             "rig outcome fit macs_error with_activations_error gain detectable_gain p_one_sided "
             "architectures_improved n_architectures verdict aic_change reason",
@@ -256,7 +247,7 @@ def _statistics(findings: Findings) -> list[Block]:
         ),
         Table(
             "additive",
-            fit_rows(strata, lambda own: [jsonable(own.additive)] if own.additive else []),
+            fit_rows(strata, lambda own: [own.additive]),
             "The additive form: a fixed cost, MACs and activation bytes",
             "rig outcome fit fixed per_mac mac_exponent per_activation_byte byte_cost_shown",
             "MACs enter with an exponent of their own, and the cost per MAC holds at the median "
@@ -265,14 +256,13 @@ def _statistics(findings: Findings) -> list[Block]:
         ),
         Table(
             "held_out",
-            held_out,
+            fit_rows(strata, _held_out_rows),
             "Left-out errors",
             "predictor rig outcome fit n_models error error_family_weighted error_by_architecture",
             "Where tasks share a design, a left-out family still has its twin in the fit, so the "
             "architecture is also left out whole.",
-            shown=fit_rows(featured, _held_out_rows) if findings.featured else None,
+            shown=fit_rows(findings.shown(strata), _held_out_rows) if findings.featured else None,
         ),
-        Table("held_out_by_family", fit_rows(featured, _family_rows)),
     ]
 
 
@@ -282,94 +272,62 @@ def _held_out_rows(fits: Fits) -> Iterator[Row]:
         yield {"predictor": predictor, **fields}
 
 
-def _family_rows(fits: Fits) -> Iterator[Row]:
-    for predictor, held_out in fits.held_out.items():
-        for family, error in held_out.by_family.items():
-            yield {"predictor": predictor, "family": family, "error": error}
-
-
 def _draw_summaries(canvas: Canvas, findings: Findings, rival: str | None) -> None:
     """MACs beside their best rival: model by model on the first rig, and then rig by rig."""
-    styles = {"macs": ("o", draw.VERMILION)} | ({rival: ("D", draw.BLUE)} if rival else {})
-    _draw_predicted(canvas, findings, findings.scored[0], styles)
-    styles[LATENCY] = "|", draw.INK
+    styles: _Styles = {"macs": {"color": draw.VERMILION}}
+    if rival:
+        styles[rival] = {"color": draw.BLUE, "marker": "D"}
+    _draw_predicted(canvas, findings.evidence, findings.scored[0], styles)
+    styles[LATENCY] = {"color": draw.INK, "marker": "|", "markersize": 7}
     for precision in list(dict.fromkeys(s.precision for s in findings.scored))[: draw.MAX_PANELS]:
         own = [each for each in findings.scored if each.precision == precision]
         if len(own) >= _RIGS_FOR_COMPARISON:
             _draw_by_rig(canvas, findings, own[: draw.MAX_ROWS], styles)
 
 
-def _draw_predicted(
-    canvas: Canvas, findings: Findings, stratum: Stratum, styles: dict[str, tuple[str, str]]
-) -> None:
-    outcome = outcome_name(stratum.outcome, findings.evidence)
-    values = np.exp(stratum.rows.set_index("model")["log_value"])
-    unit, size = words.unit_for(stratum.outcome, values.median())
-    title = f"{capital(outcome)} on {words.setup_of(stratum, findings.evidence)}"
-    credit = words.credit_of(stratum.rig, findings.evidence)
+def _draw_predicted(canvas: Canvas, evidence: Evidence, stratum: Stratum, styles: _Styles) -> None:
+    outcome, values = stratum.outcome, np.exp(stratum.rows.set_index("model")["log_value"])
+    title = (
+        f"{capital(words.outcome_name(outcome, evidence))} on {words.setup_of(stratum, evidence)}"
+    )
+    credit = words.credit_of(stratum.rig, evidence)
     with canvas.panel("overview", title, height_in=2.5, credit=credit) as axes:
-        entries = []
-        for predictor, (marker, colour) in styles.items():
+        for predictor, style in styles.items():
             held_out = stratum.lead.held_out[predictor]
             # A wild extrapolation is drawn a thousandfold off, which leaves the axes readable.
             ratios = np.exp(draw.thinned(held_out.log_errors).clip(-7, 7))
             measured = values[ratios.index]
             names = [
-                f"{model}: {words.quantity(value, stratum.outcome)}, "
-                f"missed by {words.signed_percent(miss)}"
+                f"{model}: {words.quantity(value, outcome)}, missed by {words.signed_percent(miss)}"
                 for model, value, miss in zip(ratios.index, measured, ratios - 1, strict=True)
             ]
-            label = f"from {draw.plain(source_name(predictor), 28)}"
-            dots = canvas.dots(
-                axes, measured / size, measured * ratios / size, names, marker=marker
-            )
-            dots.set(color=colour, markersize=4, markeredgecolor="white", markeredgewidth=0.3)
-            dots.set_label(f"{label}: median miss {percent(held_out.error)}")
-            entries.append(dots)
-        ends = [measured.min() / size, measured.max() / size]
-        entries += axes.plot(ends, ends, color=draw.GREY, zorder=1, label="a perfect prediction")
-        known = "Simulated" if findings.evidence.simulated else "Measured"
-        draw.log_axis(axes, "x", f"{known} per inference ({unit})")
-        draw.log_axis(axes, "y", f"Predicted ({unit})")
-        draw.legend(axes, entries)
+            dots = canvas.dots(axes, measured, measured * ratios, names, **style)
+            label = f"from {_short_name(predictor)}: median miss {percent(held_out.error)}"
+            dots.set(markeredgecolor="white", markeredgewidth=0.3, label=label)
+        ends = [measured.min(), measured.max()]
+        axes.plot(ends, ends, color=draw.GREY, zorder=1, label="a perfect prediction")
+        known = "Simulated" if evidence.simulated else "Measured"
+        draw.log_axis(axes, "x", f"{known} per inference", outcome)
+        draw.log_axis(axes, "y", "Predicted", outcome)
 
 
 def _draw_by_rig(
-    canvas: Canvas,
-    findings: Findings,
-    strata: list[Stratum],
-    styles: dict[str, tuple[str, str]],
+    canvas: Canvas, findings: Findings, strata: list[Stratum], styles: _Styles
 ) -> None:
-    precision = strata[0].precision
-    rigs = {each.rig: words.rig_name(each.rig, findings.evidence) for each in strata}
-    title = f"Misses of {subject(findings)} by rig"
-    title += "" if precision == "unspecified" else f", {precision.upper()}"
-    with canvas.panel("rigs", title, precision, 0.6 + 0.19 * len(rigs)) as axes:
-        entries = []
-        for predictor, (marker, colour) in styles.items():
+    title = setup_name(f"Misses of {words.subject(findings)} by rig", strata[0].precision)
+    rigs = [draw.plain(words.rig_name(each.rig, findings.evidence), 42) for each in strata]
+    with canvas.panel("rigs", title, strata[0].precision, rows=rigs) as axes:
+        for predictor, style in styles.items():
             if own := having(strata, predictor):
-                misses = [each.lead.held_out[predictor].error for each in own]
-                name = predictor_name(predictor)
-                dots = canvas.dots(
-                    axes,
-                    100 * np.array(misses),
-                    [list(rigs).index(each.rig) for each in own],
-                    [
-                        f"{rigs[each.rig]}, {name}: {percent(miss)}"
-                        for each, miss in zip(own, misses, strict=True)
-                    ],
-                    marker=marker,
+                misses, label = (
+                    np.array([each.miss(predictor) for each in own]),
+                    _short_name(predictor),
                 )
-                dots.set(
-                    color=colour, markersize=7 if marker == "|" else 4, label=draw.plain(name, 28)
-                )
-                entries.append(dots)
-        draw.label_rows(axes, [draw.plain(name, 42) for name in rigs.values()])
-        axes.set_xlim(left=0)
-        axes.set_xlabel("Left-out error (%)")
+                rows = list(map(strata.index, own))
+                canvas.dots(axes, 100 * misses, rows, map(percent, misses), label=label, **style)
+        axes.set(xlim=(0, None), xlabel="Left-out error (%)")
         axes.locator_params(axis="x", nbins=4)
         axes.grid(True)
-        draw.legend(axes, entries)
 
 
 def _draw_errors(canvas: Canvas, stratum: Stratum) -> None:
@@ -383,22 +341,23 @@ def _draw_errors(canvas: Canvas, stratum: Stratum) -> None:
         columns=["family", "error", "row", "name"],
     )
     labels = [_error_label(*each, stratum.lead.n_models) for each in ranked.items()]
-    row_in = 0.31 if any("\n" in label for label in labels) else 0.2
-    with canvas.panel_of("errors", stratum, height_in=0.7 + row_in * len(ranked)) as axes:
-        entries = canvas.points(axes, dots["family"], dots["error"], dots["row"], 3.8, dots["name"])
-        medians = [100 * max(held_out.error, 1e-3) for held_out in ranked.values()]
-        ticks = canvas.dots(axes, medians, range(len(ranked)), labels, marker="|")
+    medians = [100 * max(held_out.error, 1e-3) for held_out in ranked.values()]
+    with canvas.panel_of("errors", stratum, rows=labels) as axes:
+        ticks = canvas.dots(axes, medians, range(len(ranked)), labels, marker="|", zorder=3)
         ticks.set(color=draw.INK, markersize=10, markeredgewidth=1.5, label="median model")
+        canvas.points(axes, dots["family"], dots["error"], dots["row"], dots["name"])
         if "macs" in ranked:
             row = list(ranked).index("macs")
             axes.axhspan(row - 0.5, row + 0.5, color="#f0f0f0", linewidth=0, zorder=0)
-        draw.label_rows(axes, labels)
         draw.log_axis(axes, "x", "Left-out error (%)", ticks=4)
-        draw.legend(axes, [ticks, *entries])
+
+
+def _short_name(predictor: str) -> str:
+    return draw.plain(predictor_name(predictor), 28)
 
 
 def _error_label(predictor: str, held_out: HeldOut, n_models: int) -> str:
-    label = f"{draw.plain(predictor_name(predictor), 28)}: {percent(held_out.error)}"
+    label = f"{_short_name(predictor)}: {percent(held_out.error)}"
     if held_out.n_models < n_models:
         label += f"\non {held_out.n_models:,} of {n_models:,} models"
     return label

@@ -6,8 +6,6 @@ from statistics import median
 from typing import get_args
 
 import pandas as pd
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
 from opjoule.analysis.evidence import Evidence
 from opjoule.analysis.findings import Findings
@@ -15,19 +13,9 @@ from opjoule.analysis.questions.q4_pairs import NearPairs, PairRatio, Standing
 from opjoule.analysis.suspect_readings import setup_name
 from opjoule.report import draw, words
 from opjoule.report.draw import Canvas
-from opjoule.report.rows import frame, jsonable, metric_names, where
+from opjoule.report.rows import frame, metric_names, where
 from opjoule.report.section import Answer, Block, Figure, Plot, Section, Statistics, Table
-from opjoule.report.words import (
-    capital,
-    count,
-    credit_of,
-    extent,
-    outcome_name,
-    setup_of,
-    share,
-    subject,
-    times,
-)
+from opjoule.report.words import capital, count, extent, outcome_name, share, subject, times
 
 _NEAR_PAIRS_SHOWN = 10
 _FEW_PAIRS = 3  # so few say nothing of what mostly happens
@@ -130,15 +118,6 @@ def _answer_near(findings: Findings) -> Answer:
             f"{times(median(each.median_ratio for each in near))} the other's {subject(findings)}, "
             f"and at most {times(widest.largest_ratio)}{words.on_rig(findings, widest)}.",
         ],
-        {
-            setup_of(each, evidence): f"In {count(each.pairs, 'pair')} from different families "
-            f"with MACs within {share(evidence.settings.pair_mac_difference)}, the dearer model "
-            f"takes a median of {times(each.median_ratio)} the "
-            f"{outcome_name(each.outcome, evidence)} per MAC, and up to "
-            f"{times(each.largest_ratio)}."
-            for each in findings.near_pairs
-            if findings.features(each.rig)
-        },
     )
 
 
@@ -162,7 +141,7 @@ def _listed_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
         _draw_listed(canvas, list(pairs), f"Ratio per MAC ({second} / {first})")
     table = Table(
         "pairs",
-        frame(jsonable(findings.pairs)),
+        frame(findings.pairs),
         f"{capital(second)} over {first}, per MAC",
         [
             (capital(second), "depthwise", "text"),
@@ -198,9 +177,9 @@ def _listed_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
 
 def _near_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
     evidence = findings.evidence
-    featured = [each for each in findings.near_pairs if findings.features(each.rig)]
+    featured = findings.shown(findings.near_pairs)
     for near in [each for each in featured if each.pairs > 1][: draw.MAX_PANELS]:
-        _draw_near(canvas, near, evidence)
+        _draw_near(canvas, near, evidence.settings.margin)
     closest = frame(
         {**where(each), "standing": each.standing, "rank": rank, **pair}
         for each in featured
@@ -208,7 +187,7 @@ def _near_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
     )
     by_rig = Table(
         "near_pairs",
-        frame(jsonable(findings.near_pairs)),
+        frame(findings.near_pairs),
         "Exploratory pairs, by rig",
         "rig outcome pairs beyond_margin median_ratio largest_ratio",
         "A ratio is the dearer model's cost per MAC over the cheaper one's.",
@@ -231,50 +210,33 @@ def _near_blocks(findings: Findings, canvas: Canvas) -> list[Block]:
 
 def _draw_listed(canvas: Canvas, pairs: list[PairRatio], axis_label: str) -> None:
     pairs = sorted(pairs, key=lambda pair: pair.standing != "primary")[: draw.MAX_ROWS]
-    with canvas.panel_of("pairs", pairs[0], height_in=0.7 + 0.31 * len(pairs)) as axes:
-        entries: dict[str, Line2D | Patch] = {}
+    labels = [draw.pair_label(pair.standard, pair.depthwise) for pair in pairs]
+    with canvas.panel_of("pairs", pairs[0], rows=labels) as axes:
         for row, pair in enumerate(pairs):
-            axes.barh(row, 2 * pair.margin, 1.02, 1 - pair.margin, color=draw.PALE, linewidth=0)
+            band = f"±{share(pair.margin)} margin"
+            axes.barh(row, 2 * pair.margin, 1.02, 1 - pair.margin, color=draw.PALE, label=band)
             if pair.ratio_ci:
                 axes.plot(pair.ratio_ci, [row, row], color=draw.INK)
             late = ", exploratory" if pair.standing == "exploratory" else ", departs" * pair.departs
-            entries[pair.verdict + late] = canvas.dots(
-                axes,
-                [pair.ratio or 0],
-                [row],
-                [f"{pair.depthwise} / {pair.standard}: {times(pair.ratio or 0)}"],
-                marker=_VERDICT_MARKERS[pair.verdict],
-                color=draw.INK,
-                markersize=4,
-                markerfacecolor="white" if late else draw.INK,
-                label=pair.verdict + late,
-            )
-        margins = {f"±{share(pair.margin)} margin" for pair in pairs}
-        entries["margin"] = Patch(color=draw.PALE, label=" or ".join(sorted(margins)))
+            ratio, marker = pair.ratio or 0, _VERDICT_MARKERS[pair.verdict]
+            dot = canvas.dots(axes, [ratio], [row], [times(ratio)], marker=marker, color=draw.INK)
+            dot.set(markerfacecolor="white" if late else draw.INK, label=pair.verdict + late)
         axes.axvline(1, color=draw.GREY, linewidth=0.6)
         axes.use_sticky_edges = False
-        draw.label_rows(axes, [draw.pair_label(pair.standard, pair.depthwise) for pair in pairs])
         for text, pair in zip(axes.get_yticklabels(), pairs, strict=True):
             text.set_fontweight("bold" if pair.standing == "primary" else "normal")
         draw.log_axis(axes, "x", axis_label, ticks=5)
-        draw.legend(axes, list(entries.values()))
 
 
-def _draw_near(canvas: Canvas, near: NearPairs, evidence: Evidence) -> None:
-    pairs, margin = near.closest[:_NEAR_PAIRS_SHOWN], evidence.settings.margin
-    outcome = capital(outcome_name(near.outcome, evidence))
-    title = f"{outcome} on {setup_of(near, evidence)}: exploratory pairs"
-    key, credit = f"{near.rig}-{near.precision}", credit_of(near.rig, evidence)
-    with canvas.panel("near", title, key, 0.7 + 0.31 * len(pairs), credit=credit) as axes:
-        axes.axvspan(1, 1 + margin, color=draw.PALE, linewidth=0)
+def _draw_near(canvas: Canvas, near: NearPairs, margin: float) -> None:
+    pairs = near.closest[:_NEAR_PAIRS_SHOWN]
+    labels = [draw.pair_label(each.cheaper, each.dearer, 36) for each in pairs.itertuples()]
+    with canvas.panel_of("near", near, "exploratory pairs", labels) as axes:
+        axes.axvspan(1, 1 + margin, color=draw.PALE, label=f"within the {share(margin)} margin")
         axes.hlines(pairs.index, 1, pairs["ratio"], color=draw.GREY, linewidth=0.6)
-        names = [f"{p.dearer} / {p.cheaper}: {times(p.ratio)}" for p in pairs.itertuples()]
-        canvas.dots(axes, pairs["ratio"], pairs.index, names, color=draw.INK, markersize=4)
-        labels = [draw.pair_label(each.cheaper, each.dearer, 36) for each in pairs.itertuples()]
-        draw.label_rows(axes, labels)
+        canvas.dots(axes, pairs["ratio"], pairs.index, pairs["ratio"].map(times), color=draw.INK)
         axes.set_xlabel("Per MAC (dearer / cheaper)")
         axes.locator_params(axis="x", nbins=4)
-        draw.legend(axes, [Patch(color=draw.PALE, label=f"within the {100 * margin:g}% margin")])
 
 
 def _metrics(findings: Findings) -> dict[str, float | None]:
