@@ -12,6 +12,7 @@ import pandas as pd
 from opjoule.analysis.evidence import (
     Evidence,
     PooledCampaign,
+    by_rig,
     logs_by,
     shifts_between,
     without_shifts,
@@ -24,6 +25,8 @@ from opjoule.common.units import OUTCOMES
 _log = logging.getLogger(__name__)
 
 Kind = Literal["campaign", "top_up", "weights"]
+# A replicate's kind, the campaigns that it is set against, its logs, and its log ratios to them.
+_Compared = tuple[Kind, list[str], pd.Series, pd.Series]
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,8 @@ class Health:
 
 
 def check_health(evidence: Evidence) -> list[Health]:
-    rigs = sorted({source.rig for source in evidence.sources if len(source.campaign.trials)})
-    return [_check(rig, [each for each in evidence.sources if each.rig == rig]) for rig in rigs]
+    rigs = sorted(by_rig(evidence.sources).items())
+    return [_check(rig, own) for rig, own in rigs if any(len(s.campaign.trials) for s in own)]
 
 
 def _check(rig: str, sources: list[PooledCampaign]) -> Health:
@@ -134,11 +137,11 @@ def compare_replicates(evidence: Evidence) -> list[Replicate]:
     if not evidence.sources:
         return []
     return [
-        replicate
+        _replicate(rig, outcome, found, evidence.settings.confidence)
         for outcome in OUTCOMES
         for rig, trials in evidence.trials.dropna(subset=outcome).groupby("rig")
         for compare in (_campaigns, _weights)
-        for replicate in compare(evidence, rig, outcome, trials)
+        for found in compare(evidence, outcome, trials)
     ]
 
 
@@ -160,44 +163,31 @@ def unbridged(evidence: Evidence) -> list[Notice]:
     ]
 
 
-def _campaigns(
-    evidence: Evidence, rig: str, outcome: str, trials: pd.DataFrame
-) -> Iterator[Replicate]:
+def _campaigns(evidence: Evidence, outcome: str, trials: pd.DataFrame) -> Iterator[_Compared]:
     top_ups = {each.name for each in evidence.sources if each.campaign.manifest.extends}
     logs = logs_by(trials, outcome)
     for place, (name, ratios) in enumerate(shifts_between(logs).items(), 1):
         if len(ratios):
             kind: Kind = "top_up" if name in top_ups else "campaign"
-            against = list(logs.columns[:place])
-            yield _replicate(evidence, rig, outcome, kind, against, logs[name], ratios)
+            yield kind, list(logs.columns[:place]), logs[name], ratios
 
 
-def _weights(
-    evidence: Evidence, rig: str, outcome: str, trials: pd.DataFrame
-) -> Iterator[Replicate]:
+def _weights(evidence: Evidence, outcome: str, trials: pd.DataFrame) -> Iterator[_Compared]:
     if evidence.retrained.empty:
         return
-    others = evidence.retrained[evidence.retrained["rig"] == rig]
+    others = evidence.retrained[evidence.retrained["rig"].isin(trials["rig"])]
     own = without_shifts(trials, outcome).assign(weights="")
     logs = logs_by(pd.concat([own, others], ignore_index=True), outcome, "weights")
     for name in others["weights"].unique():
         if len(ratios := (logs[name] - logs[""]).dropna()):
-            against = list(trials["campaign"].unique())
-            yield _replicate(evidence, rig, outcome, "weights", against, logs[name], ratios)
+            yield "weights", list(trials["campaign"].unique()), logs[name], ratios
 
 
-def _replicate(
-    evidence: Evidence,
-    rig: str,
-    outcome: str,
-    kind: Kind,
-    against: list[str],
-    logs: pd.Series,
-    ratios: pd.Series,
-) -> Replicate:
+def _replicate(rig: str, outcome: str, compared: _Compared, confidence: float) -> Replicate:
+    kind, against, logs, ratios = compared
     rows = pd.DataFrame({"log_value": logs[ratios.index], "log_ratio": ratios}).reset_index()
     own, ratio = rows["log_value"].to_numpy(), ratios.to_numpy()
-    shift, shift_ci = geometric_mean(ratios, evidence.settings.confidence)
+    shift, shift_ci = geometric_mean(ratios, confidence)
     median, p90 = np.quantile(relative_errors(ratio - ratio.mean()), [0.5, 0.9]).tolist()
     return Replicate(
         rig=rig,

@@ -1,6 +1,5 @@
 """All that a report says in words, as analysis.json, metrics.json and the terminal give it."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from opjoule.analysis.findings import Findings
 from opjoule.analysis.published import Headline
 from opjoule.analysis.questions.strata import Stratum
-from opjoule.common.text import printable
+from opjoule.common.text import paragraph
 from opjoule.report.opening import Opening, open_with
 from opjoule.report.rows import jsonable
 from opjoule.report.section import Answer, Section
@@ -105,24 +104,17 @@ def metrics_json(account: Account) -> dict[str, Any]:
 
 
 def terminal_text(account: Account) -> str:
-    def paragraph(text: str, first: str = "", rest: str = "") -> str:
-        text = text.replace("−", "-")  # where the terminal lacks it, a slope would lose its sign
-        return textwrap.fill(
-            printable(text),
-            100,
-            initial_indent=first,
-            subsequent_indent=rest,
-            break_on_hyphens=False,
-        )
+    def wrapped(text: str, indent: str = "") -> str:
+        return paragraph(text.replace("−", "-"), indent)  # a terminal may lack it, and drop a sign
 
     def bullets(items: Iterable[tuple[str, str]]) -> list[str]:
-        return [paragraph(f"{place}: {text}", " - ", "   ") for place, text in items]
+        return [wrapped(f" - {place}: {text}", "   ") for place, text in items]
 
-    lines = [paragraph(text) for text in (account.opening.headline, *account.opening.cautions)]
+    lines = [wrapped(text) for text in (account.opening.headline, *account.opening.cautions)]
     for section in account.sections:
         for answer in account.answers.get(section.anchor, {}).values():
             text = " ".join([answer.verdict, *answer.backing]) if answer.verdict else answer.caveat
-            lines += ["", section.title, paragraph(text, "   ", "   ")]
+            lines += ["", section.title, wrapped(f"   {text}", "   ")]
             lines += bullets(answer.details.items())
     if repeated := repeats(account.findings):
         lines += ["", REPEATS, *bullets(repeated)]

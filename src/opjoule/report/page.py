@@ -26,13 +26,6 @@ class DrawnFigure:
     panels: list[Panel]
 
 
-@dataclass(frozen=True)
-class WrittenTable:
-    source: Table
-    label: str
-    sheet: Sheet
-
-
 def report_files(
     account: Account,
     pdf: bool = False,
@@ -104,7 +97,7 @@ class _Layout:
                 return block.items and block
         return block
 
-    def _table(self, table: Table) -> WrittenTable | None:
+    def _table(self, table: Table) -> Sheet | None:
         if len(table.rows) and not table.file:
             self._add_csv(f"tables/{table.csv}", table.rows)
         if not (sheet := lay_out(table, self._findings)):
@@ -118,7 +111,7 @@ class _Layout:
         ]
         latex = latex_table(sheet.leading, " ".join(filter(None, caption)), table.name)
         self.files[f"tables/{table.name}.tex"] = latex.encode()
-        return WrittenTable(table, self._label("Table"), sheet)
+        return replace(sheet, label=self._label("Table"))
 
     def _add_csv(self, path: str, rows: pd.DataFrame) -> None:
         self.files[path] = csv_text(rows, self._findings.evidence).encode()

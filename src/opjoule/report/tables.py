@@ -71,10 +71,12 @@ _LATEX = str.maketrans(
 class Sheet:
     """A table's cells, written out."""
 
+    source: Table
     leading: Grid  # the rows of the outcomes that the answers use
     others: Grid | None
     omitted: int  # rows that only the CSV file has
     credit: str
+    label: str = ""  # its number in the page
 
 
 def lay_out(table: Table, findings: Findings) -> Sheet | None:
@@ -89,6 +91,7 @@ def lay_out(table: Table, findings: Findings) -> Sheet | None:
     leading, others = leading[:most], others[:most]
     columns = list(_columns(table))
     return Sheet(
+        table,
         _grid(findings, leading, columns),
         _grid(findings, others, columns) if others else None,
         len(table.rows) - len(leading) - len(others),

@@ -62,7 +62,7 @@ def _worse_platform(findings: Findings, strata: list[Stratum], cost: str) -> lis
     precision = ranked[0].precision
     at = "" if precision == "unspecified" else f"In {precision.upper()}, "
     misses = f"they miss {cost} by {percent(high)} on {worst}, and by {percent(low)} on {best}."
-    return [verdict, capital(at + misses)]
+    return [verdict, capital(at + misses), "That gap is described, and only the slope is tested."]
 
 
 def _title(contrast: PlatformContrast, evidence: Evidence) -> str:
