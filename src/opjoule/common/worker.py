@@ -56,7 +56,7 @@ class Worker:
 
     def _start(self) -> None:
         self._printed = tempfile.TemporaryFile()  # noqa: SIM115 - it lasts as long as the process
-        search = [str(Path(each).absolute()) for each in sys.path]  # a user's own parts unpickle too
+        search = [str(Path(each).absolute()) for each in sys.path]  # where a user's classes lie
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,

@@ -134,6 +134,8 @@ class Profile(NamedTuple):
         note = f"some sizes from {first} on are unknown until the graph runs, so they are estimated"
         if self.file.shapes:
             return f"{note} from one run on zeros. Other inputs may give other sizes"
+        if not all(port.shape for port in self.inputs):  # --shape cannot give a scalar's
+            return note
         flags = " ".join(f"--shape {','.join(map(str, port.shape))}" for port in self.inputs)
         return f"{note}. With {flags}, LiteRT finds them for one input, if it can run the file"
 

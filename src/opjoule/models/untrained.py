@@ -4,12 +4,10 @@ Cost follows from layers and shapes, so random inputs may set the scales. The fi
 nothing, and it is never saved.
 """
 
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -18,6 +16,7 @@ import tensorflow as tf
 
 from opjoule.common.errors import OpjouleError
 from opjoule.common.manual import page
+from opjoule.common.stderr import stderr_hidden
 
 _EXAMPLES = 4
 _KERNEL_GAIN = 1.5  # between what keeps a signal's variance through a linear layer and a ReLU
@@ -62,26 +61,13 @@ def _converted(function: Any, specs: Sequence[tf.TensorSpec], rng: np.random.Gen
     examples = [
         [rng.random(spec.shape).astype(spec.dtype.name) for spec in specs] for _ in range(_EXAMPLES)
     ]
-    with _hushed():
+    with stderr_hidden(), warnings.catch_warnings(action="ignore"):
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function])
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
         converter.representative_dataset = lambda: examples
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
         converter.inference_input_type = converter.inference_output_type = tf.int8
         return bytes(converter.convert())
-
-
-@contextmanager
-def _hushed() -> Iterator[None]:
-    """The converter's C++ logs straight to standard error, which would bury a search's output."""
-    shown = os.dup(2)
-    with Path(os.devnull).open("wb") as nowhere, warnings.catch_warnings(action="ignore"):
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(shown, 2)
-            os.close(shown)
 
 
 def _input_specs(model: keras.Model, shapes: Sequence[Sequence[int]]) -> list[tf.TensorSpec]:

@@ -1,15 +1,14 @@
 """A target on this computer, whose runtime lives in a worker process."""
 
 import gc
-import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
-from typing import IO, Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
@@ -88,18 +87,6 @@ def timed(loop: Callable[[], object]) -> Window:
         return Window(start_s, time.monotonic(), own_s)
     finally:
         gc.enable()
-
-
-@contextmanager
-def stderr_sent_to(file: IO[bytes]) -> Iterator[None]:
-    """By its descriptor, since a runtime's native code does not go through `sys.stderr`."""
-    shown = os.dup(2)
-    try:
-        os.dup2(file.fileno(), 2)
-        yield
-    finally:
-        os.dup2(shown, 2)
-        os.close(shown)
 
 
 class _LoadedModels:

@@ -12,7 +12,8 @@ import numpy as np
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.inputs import Array
 from opjoule.bench.interfaces import Deployment
-from opjoule.bench.targets.isolated import Feed, Runner, example_rows, stderr_sent_to
+from opjoule.bench.targets.isolated import Feed, Runner, example_rows
+from opjoule.common.stderr import stderr_hidden
 
 if TYPE_CHECKING:  # reading a rig's settings must not load the runtime
     from ai_edge_litert.interpreter import Interpreter
@@ -22,7 +23,7 @@ _REASON_CHARACTERS = 240  # LiteRT repeats a complaint for every tensor
 
 def load_interpreter(path: Path) -> "Interpreter":
     """An allocated interpreter, set up as it is measured, without LiteRT's log lines."""
-    with Path(os.devnull).open("wb") as hidden, stderr_sent_to(hidden):
+    with stderr_hidden():
         return _allocate(path)
 
 

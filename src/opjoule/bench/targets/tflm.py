@@ -10,7 +10,8 @@ import numpy as np
 from opjoule.bench.faults import NotDeployed
 from opjoule.bench.inputs import Array
 from opjoule.bench.interfaces import Deployment
-from opjoule.bench.targets.isolated import Feed, Runner, example_rows, stderr_sent_to
+from opjoule.bench.targets.isolated import Feed, Runner, example_rows
+from opjoule.common.stderr import stderr_sent_to
 
 # Too small an arena can crash TFLite Micro instead of failing, and untouched pages cost nothing.
 _ARENA_BYTES = 256 * 2**20
