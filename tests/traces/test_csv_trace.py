@@ -169,6 +169,7 @@ def test_a_late_logger_has_no_gaps_until_it_stalls(tmp_path):
         (["t_s,p_w"], "too few different times"),
         (["t_s,p_w", "1/2/25 9:00,1", "1/2/25 9:01,1"], "A time is a number"),
         (["0,1", "1,1"], "--column time="),
+        (["t_s\tp_mw", "0\t950", "1\t2.500", "2\t950"], "may mean 2.5 or 2500"),
     ],
 )
 def test_a_trace_that_cannot_be_trusted_is_refused(tmp_path, monkeypatch, lines, message):

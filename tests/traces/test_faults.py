@@ -23,16 +23,35 @@ def run(folder, current_ma, **options):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(
-    ("digits", "repeats"), [(3, 1), (0, 1), (3, 4)], ids=["fine", "coarse", "polled too often"]
+    ("size", "digits", "repeats"),
+    [(4, 3, 1), (4, 0, 1), (0.8, 0, 1), (4, 3, 4)],
+    ids=["fine", "coarse", "noise of one step", "polled too often"],
 )
-def test_a_frozen_meter_breaks_its_window_and_no_other(tmp_path, seed, digits, repeats):
-    current_ma = np.repeat((550 + noise(seed, 4)).round(digits), repeats)[:2000]
+def test_a_frozen_meter_breaks_its_window_and_no_other(tmp_path, seed, size, digits, repeats):
+    current_ma = np.repeat((551 + noise(seed, size)).round(digits), repeats)[:2000]
     current_ma[1200:1600] = 551
     options = {"window": [(0, 1), (1, 1.9)]}
     result = run(tmp_path, current_ma, **options)
     assert [window.status for window in result.windows] == ["ok", "broken"]
     assert result.warnings[0].fields["first_s"] == pytest.approx(1.2, abs=0.005)
+    assert "frozen" in result.windows[1].reason
     assert run(tmp_path, current_ma, trust_readings=True, **options).windows[1].status == "ok"
+
+
+def test_a_frozen_idle_breaks_only_the_windows_that_rest_on_it(tmp_path):
+    current_ma = np.where(ROWS < 1800, 550 + noise(0), 550.5)
+    spans = {"window": [(0.4, 0.5), (1.4, 1.5)], "idle": [(0, 0.3), (0.6, 1.3), (1.6, None)]}
+    first, second = run(tmp_path, current_ma, **spans).windows
+    assert (first.status, second.status, second.net_j) == ("ok", "broken", None)
+    assert "idle" in second.reason
+    assert "frozen" in second.reason
+
+
+def test_a_frozen_current_shows_through_a_power_that_moves_with_the_voltage(tmp_path):
+    current_ma, voltage_v = np.where(ROWS < 1500, 550 + noise(0), 550.5), 5 + noise(1, 0.002)
+    rows = (f"{t},{i},{u},{i * u}" for t, i, u in zip(ROWS, current_ma, voltage_v, strict=True))
+    result = integrate(save(tmp_path, ["t_ms,i_ma,u_v,p_mw", *rows]), window=[(0, 1), (1, 1.9)])
+    assert [window.status for window in result.windows] == ["ok", "broken"]
 
 
 def test_a_meters_own_file_may_freeze_too(tmp_path):

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from opjoule.cli.file_flags import add_file_flags, file_options
-from opjoule.common.text import aligned
+from opjoule.common.text import aligned, joined
 from opjoule.common.units import si_text
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def _as_text(result: "Integration") -> str:
         "net energy": [_cell(window.net_j, "J") for window in windows],
     }
     shown = [[title, *cells] for title, cells in columns.items() if any(cells)]
-    source = f", from {' and '.join(result.columns.values())}" if result.columns else ""
+    source = f", from {joined([*result.columns.values()])}" if result.columns else ""
     rate_hz = result.samples / result.duration_s
     lines = [f"{result.trace_format}: {result.duration_s:.9g} s at {rate_hz:.6g} Hz{source}", ""]
     lines.append(aligned(list(zip(*shown, strict=True)), text_columns=0))

@@ -67,8 +67,10 @@ class UserTable:
 
     def chunks(self) -> Iterator[pd.DataFrame]:
         """The rows of a file of millions, in parts that are ready for `parse`."""
-        numbers = [cell for cell in set(self.head.to_numpy().flat) if not cell.isdigit()]
-        mark = self._file_mark or self._decimal_mark([*filter(readings, numbers)] or ["1"])
+        columns = ([*filter(readings, cells.unique())] for _, cells in self.head.items())
+        marked = [numbers for numbers in columns if re.search("[.,]", "".join(numbers))]
+        marks = {self._decimal_mark(numbers) for numbers in marked or [["1"]]}
+        mark = self._file_mark or (marks.pop() if len(marks) == 1 else "")
         # The reader leaves as text any column that is not plain numbers.
         return self._chosen(self._read(decimal=mark or ".", dtype=None if mark else str))
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _SOME_SAMPLES = 1 << 16
 # How many times as long as its neighbours a frozen value lasts: where the meter's noise spans so
 # many steps that it hardly ever repeats a value, and where it spans a few.
 _FROZEN_FINE, _FROZEN_COARSE = 8, 20
+_COMES_BACK = 1 / 8  # of a run's length; noise repeats a value too, but briefly
 _NEIGHBOURS, _FEWEST_NEIGHBOURS, _MOST_JUDGED = 64, 12, 200
 
 
@@ -97,9 +99,10 @@ def mark_glitches(time_s: Floats, power_w: Floats, zero_is_real: bool) -> list[N
     )
 
 
-def mark_frozen(time_s: Floats, values: Floats) -> list[Notice]:
+def mark_frozen(time_s: Floats, values: Floats, *others: Floats) -> list[Notice]:
+    """Where `values` froze, or any of the `others`, from which a logger may have computed them."""
     frozen = np.zeros(len(values), bool)
-    for start, stop in frozen_runs(values):
+    for start, stop in (run for each in (values, *others) for run in frozen_runs(each)):
         frozen[start:stop] = True
     return _mark("frozen", "frozen, as a noisy meter repeats one value", time_s, values, frozen)
 
@@ -115,17 +118,17 @@ def frozen_runs(values: Floats) -> list[tuple[int, int]]:
         held = held[shift:] & held[:-shift]
     starts, stops = runs_of(held)
     stops = stops + _FROZEN_FINE - 1
-    levels, first, counts = np.unique(values[starts], return_index=True, return_counts=True)
-    once = first[(counts == 1) & (levels != 0)]
-    if not len(once):
+    if not len(starts):
         return []
-    least, most, found = np.nanmin(values), np.nanmax(values), []
-    for run in once[np.argsort((starts - stops)[once])][:_MOST_JUDGED]:
-        start, stop = int(starts[run]), int(stops[run])
+    levels, lengths, found = values[starts], stops - starts, []
+    inside = np.flatnonzero((np.nanmin(values) < levels) & (levels < np.nanmax(values)))
+    for run in inside[np.argsort(-lengths[inside])][:_MOST_JUDGED]:
+        start, stop, level = int(starts[run]), int(stops[run]), levels[run]
+        if level == 0 or np.sum(lengths[levels == level] > _COMES_BACK * lengths[run]) > 1:
+            continue
         reach = min(_NEIGHBOURS * (stop - start) // _FROZEN_FINE, _SOME_SAMPLES)
         sides = values[max(start - reach, 0) : start][::-1], values[stop : stop + reach]
-        inside = least < values[start] < most
-        if inside and any(_rules_out(side, values[start], stop - start) for side in sides):
+        if any(_rules_out(side, level, stop - start) for side in sides):
             found.append((start, stop))
     return sorted(found)
 
@@ -139,24 +142,35 @@ def _rules_out(side: Floats, value: float, length: int) -> bool:
     readings, usual_length = side[changes], changes[-1] / (len(changes) - 1)
     turns = np.diff(np.sign(np.diff(readings))) != 0  # noise turns at two readings in three
     distinct = len(np.unique(readings))
-    if turns.mean() < 0.4 or distinct < 8:
+    if turns.mean() < 0.4:
         return False
     if distinct > 0.9 * len(readings):
         return bool(length >= _FROZEN_FINE * usual_length)
     surrounded = min((readings < value).sum(), (readings > value).sum()) >= 2
+    if distinct < 8:  # noise of about one step rests far longer at some levels than at others
+        usual_length = np.diff(changes).max()
     return bool(surrounded and length >= _FROZEN_COARSE * usual_length)
 
 
 def _mark(code: str, what: str, time_s: Floats, values: Floats, found: Flags) -> list[Notice]:
-    if not (count := int(np.count_nonzero(found))):
+    if not found.any():
         return []
-    first_s = float(time_s[found.argmax()])
-    values[found] = math.nan
+    values[found], times_s = math.nan, time_s[found]
+    count, first_s = len(times_s), float(times_s[0])
     sentence = (
         f"{count:,} of the readings, the first at {first_s:.9g} s, {'is' if count == 1 else 'are'} "
         f"{what}. They count as missing, unless you pass --trust-readings."
     )
-    return [Notice(code, sentence, count=count, first_s=first_s)]
+    return [Notice(code, sentence, count=count, first_s=first_s, what=what, times_s=times_s)]
+
+
+def faults_within(warnings: Sequence[Notice], start_s: float, end_s: float) -> list[str]:
+    """A sentence for each fault that the warnings place in a window."""
+    return [
+        f"They are {warning.fields['what']}."
+        for warning in warnings
+        if np.ptp(np.searchsorted(warning.fields.get("times_s", []), [start_s, end_s], "right"))
+    ]
 
 
 def _error_codes(values: Floats, scale: float) -> list[float]:

@@ -60,7 +60,7 @@ def energy_j(trace: Trace, start_s: float, end_s: float) -> float:
         if not (read := np.isfinite(power_w)).all():
             raise OpjouleError(
                 f"The window {start_s:.9g} to {end_s:.9g} s has missing samples, the first at "
-                f"{edges_s[read.argmin()]:.9g} s. Choose a window without them, or record again."
+                f"{edges_s[read.argmin()]:.9g} s."
             )
         total_j += float(np.diff(edges_s) @ power_w)
         edge_s = edges_s[-1]

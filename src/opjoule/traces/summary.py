@@ -1,7 +1,7 @@
 """An export's windows, each with its energy or its fault, and their medians per inference."""
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import median, median_high
 
@@ -11,8 +11,9 @@ from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
 from opjoule.common.units import si_text
 from opjoule.traces.export import ActiveWindow, Export, Split
+from opjoule.traces.faults import faults_within
 from opjoule.traces.integration import energy_j, powers, require_covered
-from opjoule.traces.trace import Edges, Trace
+from opjoule.traces.trace import Edges
 
 _MLPERF_WINDOW_S = 10.0
 _ODD_LATENCY_RATIO = 2.0  # runs of one model differ far less, unless a timestamp is wrong
@@ -55,24 +56,22 @@ def summarise(
 ) -> Summary:
     """Integrate `windows`, or else those `found`, or those that the export marks, or all of it."""
     trace = export.trace
-    for window in windows:
+    for window in (*windows, *idles):
         require_covered(trace, *window)
-    for idle in idles:
-        (energy_j if found else _positive_energy_j)(trace, *idle)  # a board asleep may read zero
     if idles and not (windows or found or export.runs):
         raise OpjouleError("With --idle, also say where the inferences ran, with --window.")
     given = [_blame_if_brief(run, export) for run in [ActiveWindow(*w) for w in windows] or found]
     runs = given or _blame_odd_runs(export.runs) or [ActiveWindow(trace.start_s, trace.end_s)]
     _refuse_blending(export.splits, runs)
     ordered = sorted(idles, key=sum)
-    results = [
-        _integrate(trace, replace(run, inferences=inferences or run.inferences), ordered)
-        for run in runs
-    ]
+    # Between the windows that were found, a board asleep may read zero.
+    idle_faults = {idle: _fault_of(export, idle, may_be_zero=bool(found)) for idle in idles}
+    runs = [replace(run, inferences=inferences or run.inferences) for run in runs]
+    results = [_integrate(export, run, ordered, idle_faults) for run in runs]
     sound = [result for result in results if result.status == "ok"]
     if not sound:
-        reasons = "".join(f"\n  {result.reason}" for result in results[:_NAMED_WINDOWS])
-        raise OpjouleError(f"No window gives an energy:{reasons}")
+        reasons = dict.fromkeys(f"\n  {result.reason}" for result in results[:_NAMED_WINDOWS])
+        raise OpjouleError(f"No window gives an energy, since all are broken:{''.join(reasons)}")
 
     broken = [(index, each) for index, each in enumerate(results) if each.status != "ok"]
     warnings = [
@@ -147,20 +146,21 @@ def _blame_odd_runs(runs: list[ActiveWindow]) -> list[ActiveWindow]:
     return [blamed(run) for run in runs]
 
 
-def _integrate(trace: Trace, run: ActiveWindow, idles: Sequence[Edges]) -> WindowEnergy:
+def _integrate(
+    export: Export, run: ActiveWindow, idles: Sequence[Edges], idle_faults: Mapping[Edges, str]
+) -> WindowEnergy:
     """`idles` are in the order of their middles."""
     window = (run.start_s, run.end_s)
-    faults = [run.fault] if run.fault else []
-    try:
-        total_j = _positive_energy_j(trace, *window)
-    except OpjouleError as error:
-        faults.append(str(error))
-    if faults:
-        return WindowEnergy(*window, run.inferences, "broken", " ".join(faults))
-    duration_s = run.end_s - run.start_s
     # Only the nearest idle windows bear on it, and there may be thousands.
     at = bisect(idles, sum(window), key=sum)
-    net = powers(trace, window, idles[max(at - 1, 0) : at + 1]) if idles else None
+    nearest = idles[max(at - 1, 0) : at + 1]
+    faults = [run.fault, _fault_of(export, window)]
+    if not any(faults):
+        faults = [f"Its idle power is unknown. {idle_faults[i]}" for i in nearest if idle_faults[i]]
+    if reason := " ".join(filter(None, faults)):
+        return WindowEnergy(*window, run.inferences, "broken", reason)
+    total_j, duration_s = energy_j(export.trace, *window), run.end_s - run.start_s
+    net = powers(export.trace, window, nearest) if idles else None
     return WindowEnergy(
         *window,
         run.inferences,
@@ -172,14 +172,19 @@ def _integrate(trace: Trace, run: ActiveWindow, idles: Sequence[Edges]) -> Windo
     )
 
 
-def _positive_energy_j(trace: Trace, start_s: float, end_s: float) -> float:
-    total_j = energy_j(trace, start_s, end_s)
-    if not 0 < total_j < float("inf"):
-        raise OpjouleError(
-            f"The window {start_s:.9g} to {end_s:.9g} s holds {total_j:.3g} J, which no running "
-            "board draws. Check that the meter is in the supply line, the right way round."
-        )
-    return total_j
+def _fault_of(export: Export, window: Edges, may_be_zero: bool = False) -> str:
+    """Why a window's readings give no energy, or "" if they do."""
+    try:
+        total_j = energy_j(export.trace, *window)
+    except OpjouleError as error:
+        causes = faults_within(export.warnings, *window)
+        return " ".join([str(error), *causes, "Choose another window, or record again."])
+    if may_be_zero or 0 < total_j < float("inf"):
+        return ""
+    return (
+        f"The window {window[0]:.9g} to {window[1]:.9g} s holds {total_j:.3g} J, which no running "
+        "board draws. Check that the meter is in the supply line, the right way round."
+    )
 
 
 def _median_per_inference(

@@ -117,8 +117,9 @@ def _doubt(
     first = _come_first(counted, small)
     if (first and small.sum() >= counted.sum()) or counted.sum() == 1 < small.sum():
         return (
-            f"{small.sum():,} small windows of about {si_text(np.median(lengths_s[small]), 's')} "
-            f"stand beside {counted.sum():,} of {si_text(usual_s, 's')}, as after a start-up"
+            f"As after a start-up, there are large windows ({counted.sum():,}, of "
+            f"{si_text(usual_s, 's')}) and small ones ({small.sum():,}, of "
+            f"{si_text(np.median(lengths_s[small]), 's')})"
         )
     if batched and _parts_of_one(pulses, small, usual_s):
         return "One burst falls into two parts where the others are whole, as after warm-up runs"

@@ -192,7 +192,8 @@ def _mark_faults(
         warnings += faults.mark_register_faults(time_s, rows[key], scale, key != "voltage", source)
     if "shunt" in rows:
         warnings += faults.mark_lost_calibration(time_s, source, rows["shunt"])
-    return warnings + faults.mark_frozen(time_s, source)
+    current = [rows["current"]] if rows.keys() >= {"power", "current"} else []
+    return warnings + faults.mark_frozen(time_s, source, *current)
 
 
 class _Reader:
