@@ -45,6 +45,7 @@ def test_there_is_no_figure_per_inference_without_a_count(tmp_path, capsys):
         ("trace1-energy.bin --window 12:2", "must end after it starts"),
         ("trace1-energy.bin --idle 0:3", "overlaps"),
         ("trace.csv --voltage 3 --idle 0:2", "also say where the inferences ran"),
+        ("trace.csv --voltage 3300", "--voltage takes volts"),
         ("trace.csv --column x", "write OURS=THEIRS"),
         ("trace.csv --column volts=x", "one of time, power, current, voltage"),
         ("trace.csv --window 0:nan", "finite number"),

@@ -208,7 +208,7 @@ def test_a_given_rate_checks_the_times(run):
 
 
 def test_implausible_figures_draw_warnings(run):
-    assert codes(run("t_s,i_a", "5", voltage=3300)) == ["implausible_voltage", "implausible_power"]
+    assert codes(run("t_s,i_a", "5", voltage=330)) == ["implausible_power"]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
 from opjoule.common.text import printable
 from opjoule.traces.bursts import find_bursts, rough_bursts
-from opjoule.traces.export import ActiveWindow, Options, Span
+from opjoule.traces.export import HIGHEST_SUPPLY_V, ActiveWindow, Options, Span
 from opjoule.traces.formats import read_export
 from opjoule.traces.plot import plot_trace, require_plot_path
 from opjoule.traces.summary import WindowEnergy, summarise
@@ -22,7 +22,6 @@ from opjoule.traces.windows import idles_between, placement_warnings, windows_of
 logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 _SLOW_BYTES = 200_000_000
-_SUPPLY_V = (0.4, 60.0)
 
 
 @dataclass(frozen=True)
@@ -75,6 +74,8 @@ def integrate(
         raise OpjouleError(f"{name} is {reprlib.repr(given.get(str(name)))}. {fault}.") from None
     if sum(map(bool, (options.window, auto, marker))) > 1:
         raise OpjouleError("Give only one of --window, --auto and --marker.")
+    if options.voltage and options.voltage > HIGHEST_SUPPLY_V:
+        raise OpjouleError(f"No board runs on {options.voltage:g} V. --voltage takes volts.")
     try:
         return _integrate(options)
     except OSError as error:
@@ -89,9 +90,6 @@ def _integrate(options: Options) -> Integration:
         for notice in notices:
             logger.warning("%s", notice)
 
-    if options.voltage and not _SUPPLY_V[0] <= options.voltage <= _SUPPLY_V[1]:
-        sentence = f"A supply of {options.voltage:g} V is implausible. --voltage takes volts."
-        warn([Notice("implausible_voltage", sentence)])
     if options.plot:
         require_plot_path(options.plot)
     if options.trace.is_file() and (size_bytes := options.trace.stat().st_size) > _SLOW_BYTES:

@@ -12,11 +12,10 @@ from opjoule.common.arrays import Floats
 from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
 from opjoule.common.units import si_text
-from opjoule.traces.export import Options
+from opjoule.traces.export import HIGHEST_SUPPLY_V, LOWEST_SUPPLY_V, Options
 from opjoule.traces.trace import runs_of
 
 TOLERANCE = 0.1  # meters read voltage, current and power at different moments
-_LOWEST_SUPPLY_V, _HIGHEST_SUPPLY_V = 0.4, 500.0
 _MAINS_V, _LEAST_POWER_FACTOR = 80.0, 0.3
 _ROUNDING = 0.05  # of the highest power
 _LEAST_ROWS = 3  # in a row; an edge or a spike between two readings parts them for fewer
@@ -49,7 +48,7 @@ def is_supply(voltage_v: Floats, current_a: Floats) -> bool:
         ohms = volts[on] / amperes[on]
         if volts[on].std() > 0.1 * volts[on].mean() and ohms.std() < 0.02 * ohms.mean():
             return False
-    return bool(volts.max(initial=0) >= _LOWEST_SUPPLY_V)
+    return bool(volts.max(initial=0) >= LOWEST_SUPPLY_V)
 
 
 def check_supply(rows: Mapping[str, Floats], heading: str, options: Options) -> Notice | None:
@@ -63,7 +62,7 @@ def check_supply(rows: Mapping[str, Floats], heading: str, options: Options) -> 
         )
     if len(volts) and not (
         options.voltage
-        or (is_supply(rows["voltage"], rows["current"]) and level_v < _HIGHEST_SUPPLY_V)
+        or (is_supply(rows["voltage"], rows["current"]) and level_v < HIGHEST_SUPPLY_V)
     ):
         raise OpjouleError(
             f"{options.trace}: {reads}, as across a sense resistor or in a wrong unit. Give the "

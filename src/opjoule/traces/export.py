@@ -13,6 +13,9 @@ from opjoule.common.notices import Notice
 from opjoule.common.options import listed
 from opjoule.traces.trace import Edges, Trace
 
+# Less is the voltage across a sense resistor, and more is a number of millivolts.
+LOWEST_SUPPLY_V, HIGHEST_SUPPLY_V = 0.4, 500.0
+
 Span = tuple[FiniteFloat | None, FiniteFloat | None]  # seconds; None is the trace's start or end
 _Positive = Annotated[FiniteFloat, Field(gt=0)]
 _Texts = Annotated[list[str], BeforeValidator(listed)]

@@ -9,13 +9,13 @@ import numpy as np
 from opjoule.common.arrays import Floats
 from opjoule.common.notices import Notice
 from opjoule.common.units import si_text
+from opjoule.traces.export import LOWEST_SUPPLY_V
 from opjoule.traces.trace import Flags, Indices, runs_of
 
 _REGISTER_END = re.compile(r"3276[78]|65535|214748364[78]|4294967295")  # 16 and 32 bits
 _REGISTERS = (2**16, 2**32)
 _WRAP_DEPTH, _AT_THE_END = 1 / 256, 1 / 2048  # of a register
 _LEAST_WRAP_W, _LEAST_WRAP_SHARE = 1e-4, 0.2  # below these, a negative reading is an offset
-_LOWEST_SUPPLY_V = 0.4
 _SHORT_RUN, _LONE_SPIKE = 3, 100
 _SOME_SAMPLES = 1 << 16
 # How many times as long as its neighbours a frozen value lasts: where the meter's noise spans so
@@ -55,7 +55,7 @@ def mark_lost_calibration(time_s: Floats, values: Floats, shunt: Floats) -> list
 def mark_leaps(time_s: Floats, voltage_v: Floats, power_w: Floats) -> list[Notice]:
     """A read that gives all ones makes the supply leap."""
     some_v = voltage_v[:: len(voltage_v) // _SOME_SAMPLES + 1]
-    if not len(on_v := some_v[some_v > _LOWEST_SUPPLY_V]):
+    if not len(on_v := some_v[some_v > LOWEST_SUPPLY_V]):
         return []
     leaps = voltage_v > 2 * np.median(on_v)
     return _mark("supply_leap", "at over twice the usual voltage", time_s, power_w, leaps)
