@@ -113,7 +113,9 @@ def test_a_variant_shares_what_is_equal_and_becomes_the_study_once_applied(store
 
     variant = replace(store, variant="lucky")
     assert variant.update("models", [training("b")]) == 1
-    assert variant.update("trials", TRIALS[:1]) == 0
+    assert variant.update("trials", TRIALS[:2]) == 1
+    assert store.update("trials", TRIALS[:2]) == 0  # the study finds it among its local campaigns
+    assert names(store, "trials") == ["trial 0", "trial 1 (experiment lucky)"]
     remeasured = [replace(result, metrics={"latency_us": 6})]
     assert [variant.update("results", remeasured) for _ in range(2)] == [1, 0]
     assert store.update("models", [training("a")]) == store.update("results", [result]) == 0
