@@ -15,7 +15,7 @@ from opjoule.analysis.questions.q3_predictors import PER_OPERATOR, CalibrationGa
 from opjoule.analysis.questions.trust import Trust
 from opjoule.analysis.settings import AnalysisSettings
 from opjoule.report.account import account_of, terminal_text
-from opjoule.report.words import percent
+from opjoule.report.words import count, percent
 from tests.analysis.campaigns import latency, write_campaign, write_freeze
 from tests.analysis.corpus import corpus
 
@@ -197,3 +197,7 @@ def test_a_model_that_the_meter_cannot_tell_from_idle_is_owned_up_to(tmp_path):
     account = account_of(analyse(gather([campaign], None, simulated=False)))
     assert cautions(account)["undetected"] == {"models": 1}
     assert detail(account, "pairs").startswith("No repetition has a net energy above zero for both")
+
+
+def test_a_count_may_be_a_sum_from_numpy():
+    assert [count(np.int64(n), "pair") for n in (1, 2)] == ["1 pair", "2 pairs"]
