@@ -92,8 +92,8 @@ validity: # rigs.md lists every threshold
   frequency_tolerance: 0.01
   clock_tolerance: 0.01
 analysis:
-  pairs: # each compares its second with its first: two families, two models, or two files' names
-    - [std_conv, dw_conv]
+  # Each compares its second with its first: two families, two models, or two files' names.
+  pairs: [[std_conv, dw_conv]]
   pair_mac_difference: 0.10 # of two families, the models whose MACs are this close are paired
   screen_mac_difference: 0.50
   margin: 0.10
