@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from opjoule.graph.cut import cut_layers
 from opjoule.graph.profile import profile_file
 from opjoule.graph.tflite.builder import Network
-from opjoule.graph.tflite.cut import cut_layers
 from opjoule.graph.tflite.writer import GraphWriter
 from tests.graph.generated import OpenGraph, outputs_of, recurrent_network, run_in_litert
 from tests.graph.graphs import dense, loaded, one_operator

@@ -15,9 +15,9 @@ from opjoule.campaign.workloads import Workload, file_workload
 from opjoule.common.errors import OpjouleError
 from opjoule.common.files import sha256_json
 from opjoule.common.text import printable
+from opjoule.graph.cut import cut_layers
 from opjoule.graph.profile import load_model, profile_file
 from opjoule.graph.tflite.builder import Network
-from opjoule.graph.tflite.cut import cut_layers
 from opjoule.records.campaign import LAYER
 
 logger = logging.getLogger(__name__)

@@ -1,1 +1,1 @@
-"""Reading, writing and cutting .tflite files."""
+"""Reading and writing .tflite files."""

@@ -173,7 +173,7 @@ def _with_files(study: Study, run: Run, sources: Sequence[Path], quality: list[R
     files += [path for path in sources if path.suffix.lower() != ".tflite"]
     hashes = {path: sha256_file(path) for path in files if path.exists()}
     tags = {"sha256." + re.sub(r"[^\w. -]", "_", path.name): hashes[path] for path in hashes}
-    scores = {}
+    scores: dict[str, float] = {}
     for row in (row for row in quality if row["sha256"] in made.values()):
         scores |= {f"{row['stage']}_{name}": value for name, value in _scores(row).items()}
     return replace(

@@ -1,1 +1,0 @@
-from opjoule.models.training.checkpoint import best_epoch  # noqa: F401  # MOVED
