@@ -164,7 +164,7 @@ def test_the_function_leaves_the_callers_environment_alone(tmp_path):
         {"only": [1]},
         {"bridge": "3"},
         {"seed": "x"},
-        {"meter": object()},
+        {"meter": 5},
     ],
     ids=str,
 )
