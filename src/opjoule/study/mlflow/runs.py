@@ -35,7 +35,7 @@ EXPERIMENTS = {
     ARTIFACTS: "A run for each .tflite file, with the file itself, its static predictors, "
     "validation counts and test scores.",
     ESTIMATES: "Estimated, and no measurement. A run for each .tflite file on each of the study's "
-    "boards. Chart estimated_energy_uj against a test score.",
+    "boards. Chart estimated_gross_energy_uj against a test score.",
     **_MEASURED,
     **{
         SIMULATED + name: f"Simulated, and no measurement. {text}"
