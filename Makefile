@@ -22,7 +22,7 @@ rehearsal: $(INSTALLED)
 	$(BIN)/opjoule analyze $(REHEARSAL) --out reports/rehearsal
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # The tests that are not marked slow.
 quick: $(INSTALLED)

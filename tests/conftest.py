@@ -60,3 +60,12 @@ def _own_rig_locks(tmp_path_factory):
 def tflm_binding(missing):
     if not find_spec("tflite_micro"):
         missing("tflite-micro has no wheel for this machine")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no process is left alone with one at the end.
+
+    The first makes the study that the others in tests/study share, so they come a little later.
+    """
+    order = ["study/test_repro.py", "tests/models/", "test_examples.py", "tests/study/"]
+    items.sort(key=lambda item: next((n for n, o in enumerate(order) if o in item.nodeid), 9))
