@@ -9,8 +9,10 @@ from math import exp, hypot, inf, log
 from statistics import NormalDist
 from typing import Annotated, Literal, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
+from opjoule.common.arrays import Floats
 from opjoule.common.errors import OpjouleError
 from opjoule.common.notices import Notice
 from opjoule.common.text import printable
@@ -161,11 +163,18 @@ def ratio(one: Prediction, other: Prediction, outcome: str) -> Ratio:
     modelled = len(read) == 1 and all(models) and _described(read[0], outcome)
     a, b = filter(None, models) if modelled else (one.estimates[outcome], other.estimates[outcome])
     value = a.value / b.value
-    if a.own_width is None or b.own_width is None:
-        return Ratio(value, None, modelled)
-    shared = (a.shared.get(name, 0) - b.shared.get(name, 0) for name in {*a.shared, *b.shared})
-    factor = 1.0 if a == b else exp(hypot(a.own_width, b.own_width, *shared))
-    return Ratio(value, (value / factor, value * factor), modelled)
+    factor = 1.0 if a == b and a.own_width is not None else exp(ratio_widths([a, b])[0, 1])
+    return Ratio(value, (value / factor, value * factor) if factor < inf else None, modelled)
+
+
+def ratio_widths(estimates: Sequence[Estimate]) -> Floats:
+    """The width of each pair's ratio on one board, which is infinite where one has no interval."""
+    doubts = sorted({name for each in estimates for name in each.shared})
+    shared = np.array([[each.shared.get(name, 0.0) for name in doubts] for each in estimates])
+    own = np.square([inf if each.own_width is None else each.own_width for each in estimates])
+    apart = [np.square(shared - row).sum(axis=1) for row in shared]
+    widths: Floats = np.sqrt(own[:, None] + own + apart)
+    return widths
 
 
 def _described(measured: Prediction, outcome: str) -> bool:

@@ -6,13 +6,21 @@ that is as accurate lies above 1. With no accuracies, all count as equally accur
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import combinations
 from math import exp, hypot, log
 from typing import NamedTuple
 
+import numpy as np
+
 from opjoule.api.comparison.rows import Row
 from opjoule.common.units import OUTCOMES
-from opjoule.costs.prediction import GROSS_ENERGY, Prediction, Ratio, leading_outcome, ratio
+from opjoule.costs.prediction import (
+    GROSS_ENERGY,
+    Prediction,
+    Ratio,
+    leading_outcome,
+    ratio,
+    ratio_widths,
+)
 
 
 class Candidate(NamedTuple):
@@ -129,10 +137,14 @@ def _surely_dearer(one: _Priced, other: _Priced, outcome: str) -> bool:
     return interval is not None and interval[0] > 1
 
 
-def _compare_pairs(by_cost: Sequence[_Priced], outcome: str) -> None:
-    for cheap, dear in combinations(by_cost, 2):
-        if not _surely_dearer(dear, cheap, outcome):
-            cheap.row.too_close_to.append(dear.row.name)
-            dear.row.too_close_to.append(cheap.row.name)
-        if dear.row.macs < cheap.row.macs and dear.cost > cheap.cost:
-            dear.row.dearer_than.append(cheap.row.name)
+def _compare_pairs(priced: Sequence[_Priced], outcome: str) -> None:
+    """All pairs on one board at once, as their number grows with the square of the models'."""
+    if not priced:
+        return
+    names = np.array([each.row.name for each in priced], object)
+    costs, macs = np.log([each.cost for each in priced]), np.array([p.row.macs for p in priced])
+    widths = ratio_widths([each.prediction.estimates[outcome] for each in priced])
+    np.fill_diagonal(widths, -1)
+    for each, cost, own in zip(priced, costs, widths, strict=True):
+        each.row.too_close_to = names[abs(costs - cost) <= own].tolist()
+        each.row.dearer_than = names[(macs > each.row.macs) & (costs < cost)].tolist()
