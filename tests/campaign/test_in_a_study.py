@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -60,6 +61,7 @@ def test_the_stage_keeps_a_released_campaign_for_a_new_freeze_of_the_same_files(
     old = open_campaign(shutil.copytree(v1 / "campaigns/host", study.stage_campaigns / "host"))
     here = {"machine": machine_id(System(Path("/sys")))}
     stored = json.loads((old.folder / "campaign.json").read_text())
+    stored["software"]["ai-edge-litert"] = version("ai-edge-litert")  # another would measure anew
     (old.folder / "campaign.json").write_text(json.dumps(stored | here))
     contents = open_freeze(v1 / "freeze").manifest.model_dump(exclude={"sha256"})
     seal_freeze(shutil.copytree(v1 / "freeze", study.freeze), **contents | {"waivers": {"a": "b"}})
